@@ -1,0 +1,1 @@
+"""Flexible Bayesian survival regression as scikit-learn estimators."""

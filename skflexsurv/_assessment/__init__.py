@@ -1,0 +1,1 @@
+"""Summaries, criteria, outliers and residuals of a fit."""

@@ -1,0 +1,1 @@
+"""Targets, the design matrix and propriety."""

@@ -1,0 +1,1 @@
+"""The batched log posterior, its approximation and the samplers."""

@@ -1,0 +1,1 @@
+"""Predictive curves, computed from draws alone."""

@@ -1,0 +1,11 @@
+"""Errors and warnings particular to this package."""
+
+__all__ = ["ImproperPosteriorError", "PriorWarning"]
+
+
+class ImproperPosteriorError(ValueError):
+    """The flat prior was asked for, but its posterior cannot be shown proper."""
+
+
+class PriorWarning(UserWarning):
+    """The proper prior was used because the flat one could not be shown safe."""

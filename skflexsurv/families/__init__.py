@@ -1,0 +1,1 @@
+"""Error distributions and their priors."""
