@@ -1,6 +1,6 @@
 """Errors and warnings particular to this package."""
 
-__all__ = ["ImproperPosteriorError", "PriorWarning"]
+__all__ = ["ImproperPosteriorError", "PriorWarning", "UnidentifiedRowWarning"]
 
 
 class ImproperPosteriorError(ValueError):
@@ -9,3 +9,7 @@ class ImproperPosteriorError(ValueError):
 
 class PriorWarning(UserWarning):
     """The proper prior was used because the flat one could not be shown safe."""
+
+
+class UnidentifiedRowWarning(UserWarning):
+    """The training data do not determine a new row, as for an unseen category."""

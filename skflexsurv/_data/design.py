@@ -1,0 +1,205 @@
+"""The design matrix: centring, whitening and aliased columns."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg import lapack
+
+from skflexsurv._data.messages import name_rows
+from skflexsurv._typing import BoolArray, FloatArray
+from skflexsurv.exceptions import UnidentifiedRowWarning
+
+# A column is dependent if the earlier ones leave less than this share of its sd,
+# which is wide enough for a dependency that has passed through single precision.
+_DEPENDENT = 1e-6
+_ROUNDING = 16 * np.finfo(float).eps  # relative error allowed for in a stored value
+_BROKEN = 1e-4  # how far off the training rows' span a new row may lie, relatively
+_BLOCK_SIZE = 65_536
+
+
+def _blocks(X: FloatArray, at_least: int = 64) -> Iterator[slice]:
+    step = max(_BLOCK_SIZE // max(X.shape[1], 1), at_least)
+    return (slice(start, start + step) for start in range(0, len(X), step))
+
+
+def _moments(
+    X: FloatArray, weight: FloatArray
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Return the columns' means and sds, and a triangular root of their correlation.
+
+    A QR decomposition is updated block by block: it needs no copy of ``X``, and
+    resolves dependencies that a cross-product would round away.
+    """
+    origin = X[weight.argmax()]  # takes out large offsets, and constants exactly
+    root_weight = np.sqrt(weight / weight.sum())
+    width = X.shape[1] + 1
+    root = np.empty((0, width))
+    for rows in _blocks(X, at_least=4 * width):
+        stack = np.empty((len(root) + len(X[rows]), width), order="F")
+        stack[: len(root)] = root
+        block = stack[len(root) :]
+        block[:, 0] = 1
+        np.subtract(X[rows], origin, out=block[:, 1:])
+        block *= root_weight[rows, None]
+        panel = min(4 + width // 16, 32, *stack.shape)
+        root = np.triu(lapack.dgeqrt(panel, stack, overwrite_a=True)[0][:width])
+    mean = origin + root[0, 1:] / root[0, 0]
+    root = root[1:, 1:]
+    sd = np.hypot.reduce(root, axis=0, initial=0.0)
+    constant = sd <= _ROUNDING * np.abs(mean)
+    sd[constant] = 1
+    root[:, constant] = 0
+    return mean, sd, root / sd
+
+
+def _independent_columns(
+    root: FloatArray, noise: FloatArray, max_rank: int
+) -> tuple[BoolArray, FloatArray]:
+    """Select columns from left to right, and return the matrix that whitens them."""
+    n_columns = root.shape[1]
+    max_rank = min(max_rank, *root.shape)
+    if max_rank == n_columns and np.abs(root.diagonal()).min() > _DEPENDENT:
+        inverse = lapack.dtrtri(root)[0]
+        if (noise @ np.abs(inverse)).max() < 1 / 2:
+            return np.full(n_columns, True), inverse
+
+    kept = np.full(n_columns, False)
+    axes = np.zeros((max_rank, len(root)))
+    whiten = np.zeros((max_rank, n_columns))
+    rank = 0
+    for column in range(n_columns):
+        if rank == max_rank:
+            break
+        residual = root[:, column].copy()
+        along = np.zeros(rank)
+        for _ in range(2):  # the second pass restores orthogonality
+            step = axes[:rank] @ residual
+            residual -= step @ axes[:rank]
+            along += step
+        combination = np.append(-along @ whiten[:rank, :column], 1)
+        length = np.linalg.norm(residual)
+        if length > max(_DEPENDENT, np.abs(combination) @ noise[: column + 1]):
+            kept[column] = True
+            axes[rank] = residual / length
+            whiten[rank, : column + 1] = combination / length
+            rank += 1
+    return kept, whiten[:rank].T
+
+
+def _principal_axes(
+    root: FloatArray, noise: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Return the axes along which the columns vary, and the sd along each."""
+    _, spread, axes = np.linalg.svd(root, full_matrices=False)
+    varies = spread > np.maximum(_DEPENDENT, np.abs(axes) @ noise)
+    return axes[varies].T, spread[varies]
+
+
+@dataclass(frozen=True)
+class Design:
+    """The linear map from whitened coefficients ``b`` to the user's.
+
+    Attributes
+    ----------
+    mean, sd : ndarray of shape (columns,)
+        Weighted; the sd of a constant column is stored as 1.
+    basis : ndarray of shape (columns, rank)
+        ``(X - mean) @ basis`` has identity weighted covariance, and
+        ``coef = basis @ b``. Rows of aliased columns are zero.
+    aliased : ndarray of shape (columns,)
+        Constant or, under the flat prior, dependent on earlier columns.
+    constant : ndarray of shape (columns,)
+        Whether each column is constant.
+    spread : ndarray of shape (rank,)
+        Under the proper prior, the sd of the standardised data along each of their
+        principal axes, which ``basis`` follows. Ones under the flat prior.
+    log_volume : float
+        Under the flat prior, the log absolute determinant of ``basis[~aliased]``.
+    span : ndarray of shape (columns, rank), or None
+        Orthonormal axes of the standardised rows, if the columns are dependent
+        for another reason than a lack of rows.
+    flat : bool
+        Whether this is the design for the flat prior.
+    """
+
+    mean: FloatArray
+    sd: FloatArray
+    basis: FloatArray
+    aliased: BoolArray
+    constant: BoolArray
+    spread: FloatArray
+    log_volume: float
+    span: FloatArray | None
+    flat: bool
+
+    @classmethod
+    def from_data(cls, X: FloatArray, weight: FloatArray, flat: bool) -> Self:
+        """Decompose ``X``; rows of weight zero play no part."""
+        mean, sd, root = _moments(X, weight)
+        constant = ~root.any(axis=0)
+        noise = np.where(constant, 0, _ROUNDING * np.abs(mean) / sd)
+        max_rank = int(np.count_nonzero(weight)) - 1
+        if flat:
+            kept, whiten = _independent_columns(root, noise, max_rank)
+            aliased, spread = ~kept, np.ones(whiten.shape[1])
+            log_volume = np.log(np.abs(whiten[kept].diagonal()) / sd[kept]).sum()
+            axes = None
+            if aliased.any():
+                axes = np.linalg.qr(root.T @ (root @ whiten))[0]
+        else:
+            axes, spread = _principal_axes(root, noise)
+            axes[constant] = 0
+            aliased, whiten, log_volume = constant, axes / spread, 0.0
+            if len(spread) == len(sd) or 0 < max_rank <= len(spread):
+                axes = None
+        basis = whiten / sd[:, None]
+        return cls(
+            mean, sd, basis, aliased, constant, spread, float(log_volume), axes, flat
+        )
+
+    def identify(self, X: FloatArray) -> FloatArray:
+        """Return rows for which ``intercept + rows @ coef`` is the right prediction.
+
+        A row that breaks a dependency among the training columns gets a warning.
+        Under the flat prior it is projected onto the training rows' span, which
+        gives the prediction of the minimum-norm coefficients; the proper prior
+        already covers it.
+        """
+        if self.span is None:
+            return X
+        identified = X
+        broken = np.full(len(X), False)
+        level = self.mean[self.constant]
+        slack = _ROUNDING * np.abs(self.mean / self.sd)[~self.constant].sum()
+        for rows in _blocks(X):
+            z = (X[rows] - self.mean) / self.sd
+            moved = np.abs(z[:, self.constant]) > _DEPENDENT * np.abs(level)
+            z[:, self.constant] = 0
+            projected = z @ self.span @ self.span.T
+            allowed = _BROKEN * (1 + np.abs(z).max(axis=1)) + slack
+            outside = np.abs(z - projected).max(axis=1) > allowed
+            broken[rows] = outside | moved.any(axis=1)
+            if self.flat and outside.any():
+                identified = X.copy() if identified is X else identified
+                identified[rows][outside] = self.mean + self.sd * projected[outside]
+        if broken.any():
+            source = "the minimum-norm coefficients" if self.flat else "the prior"
+            warnings.warn(
+                f"The training data do not identify {name_rows(broken)} of X: a column "
+                "that was constant, or a combination of others, no longer is (an "
+                f"unseen category does this). The prediction relies on {source}.",
+                UnidentifiedRowWarning,
+                stacklevel=4,
+            )
+        return identified
+
+    def leverage(self, X: FloatArray) -> FloatArray:
+        """Return each row's squared norm in whitened coordinates."""
+        result = np.empty(len(X))
+        for rows in _blocks(X):
+            whitened = (X[rows] - self.mean) @ self.basis
+            result[rows] = np.einsum("ij,ij->i", whitened, whitened)
+        return result
