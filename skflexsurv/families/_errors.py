@@ -12,6 +12,8 @@ import numpy as np
 
 from skflexsurv._typing import FloatArray
 
+UNDERFLOW = 1e-290  # a probability below this may have lost digits
+
 
 class ErrorDistribution(ABC):
     """The standardised error, for a batch of draws of its form.
@@ -37,14 +39,38 @@ class ErrorDistribution(ABC):
     def ppf(self, q: FloatArray) -> FloatArray:
         """Return the quantiles at levels ``q`` in (0, 1)."""
 
+    @abstractmethod
+    def mean(self) -> FloatArray:
+        """Return each draw's mean, or NaN where there is none."""
+
     def sf(self, z: FloatArray) -> FloatArray:
         """Return the probability above ``z``."""
-        return np.exp(self.logsf(z))
+        result = self.logsf(z)
+        return np.exp(result, out=result)
 
     def log_interval(self, lower: FloatArray, upper: FloatArray) -> FloatArray:
         """Return the log probability between two finite bounds."""
-        above = self.logsf(lower)
-        return above + np.log(-np.expm1(self.logsf(upper) - above))
+        # logsf is accurate even when tiny, so it serves in the left tail as well.
+        above, beyond = self.logsf(lower), self.logsf(upper)
+        result = _log_difference(above, beyond)
+        narrow = beyond - above >= (1e-6 * above).clip(-1e-3, 0.0)
+        if narrow.any():
+            midpoint = self.logpdf((lower + upper) / 2) + np.log(upper - lower)
+            np.copyto(result, midpoint, where=narrow)
+        if beyond.max(initial=-1.0) > -UNDERFLOW:
+            left = _log_difference(self.logcdf(upper), self.logcdf(lower))
+            np.copyto(result, left, where=beyond > -UNDERFLOW)
+        return result
+
+
+def _log_difference(larger: FloatArray, smaller: FloatArray) -> FloatArray:
+    """Return ``log(exp(larger) - exp(smaller))``, and -inf if both are zero."""
+    result = smaller - larger
+    np.expm1(result, out=result)
+    np.negative(result, out=result)
+    np.log(result, out=result)
+    result += larger
+    return np.fmax(result, -np.inf, out=result)
 
 
 class ErrorModel(ABC):

@@ -1,0 +1,111 @@
+"""Quadrature and root finding, for many points at once."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skflexsurv._typing import FloatArray
+
+Kernel = Callable[..., FloatArray]
+
+_PANELS = 16
+_NEGLIGIBLE = 32.0  # how far below its peak a log integrand is dropped
+_MAX_ZOOMS = 24
+_MAX_HALVINGS = 8
+_AGREEMENT = 1e-6  # halving the step roughly squares the trapezoid rule's error
+_POINTS_PER_BLOCK = 1024
+
+
+@np.errstate(all="ignore")
+def log_integral(
+    log_integrand: Kernel, reach: ArrayLike, *args: ArrayLike
+) -> FloatArray:
+    """Return the log integral of ``exp(log_integrand(u, *args))`` over ``|u| < reach``.
+
+    The integrand is smooth and has one peak, which may be anywhere and very narrow.
+    The result has the broadcast shape of ``reach`` and ``args``.
+    """
+    arrays = np.broadcast_arrays(reach, *args)
+    points = np.array([array.ravel() for array in arrays], dtype=float)
+    result = np.empty(points.shape[1])
+    for start in range(0, len(result), _POINTS_PER_BLOCK):
+        block = slice(start, start + _POINTS_PER_BLOCK)
+        result[block] = _integrate(log_integrand, points[0, block], points[1:, block])
+    return result.reshape(arrays[0].shape)
+
+
+def _integrate(
+    log_integrand: Kernel, reach: FloatArray, args: FloatArray
+) -> FloatArray:
+    """Zoom in on each peak, then halve the trapezoid rule's step until it settles."""
+    low, step = -reach, 2 * reach / _PANELS
+
+    def evaluate(nodes: FloatArray, active: np.ndarray) -> FloatArray:
+        u = nodes[:, None] * step[active]
+        u += low[active]
+        return np.fmax(log_integrand(u, *args[:, active]), -np.inf)
+
+    nodes = np.arange(_PANELS + 1.0)
+    values = np.empty((len(nodes), len(reach)))
+    active = np.arange(len(reach))
+    for zoom in range(_MAX_ZOOMS + 1):
+        values[:, active] = latest = evaluate(nodes, active)
+        matters = latest >= latest.max(axis=0) - _NEGLIGIBLE
+        first = np.maximum(matters.argmax(axis=0) - 1, 0)
+        last = np.minimum(_PANELS + 1 - matters[::-1].argmax(axis=0), _PANELS)
+        loose = last - first <= 0.7 * _PANELS
+        if zoom == _MAX_ZOOMS or not loose.any():
+            break
+        active = active[loose]
+        low[active] += step[active] * first[loose]
+        step[active] *= (last - first)[loose] / _PANELS
+
+    peak = np.nan_to_num(values.max(axis=0))
+    total = np.exp(values - peak).sum(axis=0)
+    active = np.arange(len(reach))
+    for halving in range(_MAX_HALVINGS):
+        panels = 2**halving
+        latest = evaluate((np.arange(_PANELS * panels) + 0.5) / panels, active)
+        higher = np.maximum(peak[active], latest.max(axis=0))
+        coarse = total[active] * np.exp(peak[active] - higher)
+        latest -= higher
+        between = np.exp(latest, out=latest).sum(axis=0) / panels
+        peak[active], total[active] = higher, (coarse + between) / 2
+        # Beside a huge logarithm, rounding hides the rule's error.
+        tolerance = _AGREEMENT + 1e-13 * np.abs(higher)
+        active = active[np.abs(coarse - between) > tolerance * coarse]
+        if not len(active):
+            break
+    return peak + np.log(total * step)
+
+
+def solve_increasing(
+    function: Kernel, target: FloatArray, start: FloatArray
+) -> FloatArray:
+    """Solve ``function(x) = target`` by Newton's method, kept inside a bracket.
+
+    The function varies on a scale of about one, and accepts a further leading axis.
+    """
+    x = start
+    low, high = np.full(x.shape, -np.inf), np.full(x.shape, np.inf)
+    settled = np.full(x.shape, False)
+    for _ in range(200):
+        size = 1 + np.abs(x)
+        nudge = 1e-7 * size
+        value, nudged = function(np.stack([x, x + nudge]))
+        miss = target - value
+        np.copyto(low, x, where=miss > 0)
+        np.copyto(high, x, where=miss < 0)
+        # fmin and fmax turn an undefined step into the longest one allowed.
+        length = np.fmin(np.abs(miss * nudge / (nudged - value)), 4 * size)
+        proposal = x + np.sign(miss) * length
+        outside = (proposal < low) | (proposal > high)
+        proposal = np.where(outside, (low + high) / 2, proposal)
+        moving = np.abs(proposal - x) > 1e-7 * size
+        # A settled point stays put, so that none depends on the others in the call.
+        x = np.where(settled, x, proposal)
+        settled |= ~moving
+        if settled.all():
+            break
+    return x

@@ -1,0 +1,182 @@
+"""Errors of a rate mixture of Weibulls: ``log(exponential / frailty)``."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skflexsurv._typing import FloatArray
+from skflexsurv.families._errors import UNDERFLOW, ErrorDistribution, ErrorModel
+from skflexsurv.families._mixings import FREE_LIMIT, Mixing
+from skflexsurv.families._numerics import solve_increasing
+from skflexsurv.families._priors import ScalePrior, log_dispersion_density
+from skflexsurv.families._special import log1mexp, log_gamma_curvature
+from skflexsurv.families._tables import Axis, Table, cached_table
+
+_AXIS = Axis(low=-300.0, high=300.0, width=2.5, step=0.025)
+_STEP = 4e-3  # of the central difference that gives the prior's Jacobian
+_SIDES = np.array([[-_STEP], [_STEP]])
+
+
+@dataclass(frozen=True)
+class RateMixtureErrors(ErrorDistribution):
+    """The error whose survival function is ``E[exp(-frailty * exp(z))]``.
+
+    ``theta`` has one value a draw, or just one. ``exact`` bypasses the tables.
+    """
+
+    mixing: Mixing
+    theta: FloatArray
+    n_draws: int
+    exact: bool = False
+
+    def log_moment(self, k: int, z: FloatArray) -> FloatArray:
+        """Return ``log E[frailty**k * exp(-frailty * exp(z))]``, for k = 0, 1, 2."""
+        if self.exact or not self.mixing.tabulated:
+            return self.mixing.log_moment(k, z, self.theta)
+        result = self._log_term(k, z)
+        if k:
+            result -= k * z
+        return result
+
+    @property
+    def log_mean_frailty(self) -> FloatArray:
+        """The log of each draw's mean frailty."""
+        return self.mixing.log_mean(self.theta) + np.zeros(self.n_draws)
+
+    def _log_term(self, k: int, z: FloatArray) -> FloatArray:
+        """Return ``k * z + log_moment(k, z)``, which is negative."""
+        if self.exact or not self.mixing.tabulated:
+            return _exact_log_term(self.mixing, k, z, self.theta)
+        table = cached_table((self.mixing._key(), k), lambda: _tabulate(self.mixing, k))
+        form = (self.theta,) if self.mixing.has_theta else ()
+        return table(z + self.mixing._log_center(self.theta), *form)
+
+    def logpdf(self, z: FloatArray) -> FloatArray:
+        return self._log_term(1, z)
+
+    def logsf(self, z: FloatArray) -> FloatArray:
+        return self._log_term(0, z)
+
+    def logcdf(self, z: FloatArray) -> FloatArray:
+        logsf = self.logsf(z)
+        result = log1mexp(logsf)
+        if logsf.max(initial=-1.0) > -UNDERFLOW:
+            # This far left, density and probability are both exp(z) E[frailty].
+            np.copyto(result, self.logpdf(z), where=logsf > -UNDERFLOW)
+        return result
+
+    def ppf(self, q: FloatArray) -> FloatArray:
+        return self.at_cumulative_hazard(-np.log1p(-q))
+
+    def at_cumulative_hazard(self, hazard: FloatArray) -> FloatArray:
+        """Return the ``z`` at which ``-logsf(z)`` takes the given values."""
+        hazard = hazard + np.zeros(self.n_draws)
+        z = self.mixing._invert(hazard, self.theta)
+        if z is not None:
+            return z
+        target = np.log(hazard)
+        start = target - self.mixing._log_center(self.theta)
+        return solve_increasing(lambda z: np.log(-self.logsf(z)), target, start)
+
+    def mean(self) -> FloatArray:
+        power = 1e-5
+        up, down = (self.mixing.log_power_mean(p, self.theta) for p in (power, -power))
+        return np.full(self.n_draws, -np.euler_gamma) - (up - down) / (2 * power)
+
+
+def _exact_log_term(
+    mixing: Mixing, k: int, z: FloatArray, theta: FloatArray
+) -> FloatArray:
+    result = mixing.log_moment(k, z, theta)
+    for _ in range(k):
+        result += z
+    return result
+
+
+def _tabulate(mixing: Mixing, k: int) -> Table:
+    def exact(centered: FloatArray, *form: FloatArray) -> FloatArray:
+        theta = form[0] if form else np.ones(1)
+        return _exact_log_term(mixing, k, centered - mixing._log_center(theta), theta)
+
+    form_axis = None
+    if mixing.has_theta:
+        form_axis = Axis(*mixing._log_theta_range, width=4.0, step=0.03)
+    return Table(exact, float(k), _AXIS, form_axis)
+
+
+def coefficient_of_variation(
+    mixing: Mixing, scale: FloatArray, theta: FloatArray
+) -> FloatArray:
+    """Return the survival time's coefficient of variation, at ``scale = 1 / shape``."""
+    total = log_gamma_curvature(1.0, scale) + mixing.dispersion(scale, theta)
+    return np.sqrt(np.expm1(total))
+
+
+@dataclass(frozen=True)
+class RateMixtureModel(ErrorModel):
+    """A rate mixture with the prior of Vallejos and Steel; ``shape=None`` estimates it.
+
+    The engine's scale is ``1 / shape``.
+    """
+
+    mixing: Mixing
+    shape: float | None
+    scale_prior: ScalePrior
+    cv_prior: str
+    cv_prior_mean: float
+
+    @property
+    def form_names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("theta",) if self.mixing.has_theta else ()
+
+    @property
+    def fixed_scale(self) -> float | None:  # type: ignore[override]
+        return None if self.shape is None else 1 / self.shape
+
+    def errors(self, form: FloatArray) -> RateMixtureErrors:
+        theta = form[0] if self.mixing.has_theta else np.array(1.0)
+        return RateMixtureErrors(self.mixing, theta, form.shape[1])
+
+    @np.errstate(all="ignore")
+    def constrain(
+        self, free: FloatArray, scale: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        log_prior = np.zeros(free.shape[1])
+        if self.shape is None:
+            log_prior += self.scale_prior.log_density(scale)
+        if not self.mixing.has_theta:
+            return free, log_prior
+
+        # Past the limit the model no longer changes, and the prior keeps falling.
+        within = free.clip(-FREE_LIMIT, FREE_LIMIT)
+        log_prior -= np.abs(free - within)[0]
+        sides = self.mixing._theta(within + _SIDES, scale)
+        below, above = np.log(self.mixing.dispersion(scale, sides))
+        log_dispersion = (below + above) / 2
+        log_prior += log_dispersion + np.log(np.abs(above - below) / (2 * _STEP))
+        log_prior += log_dispersion_density(
+            np.exp(log_dispersion),
+            self.mixing.max_dispersion(scale),
+            log_gamma_curvature(1.0, scale),
+            self.cv_prior,
+            self.cv_prior_mean,
+        )
+        # Only overflow, or a dispersion lost to rounding, is not finite here.
+        log_prior[~np.isfinite(log_prior)] = -np.inf
+        return self.mixing._theta(within, scale), log_prior
+
+    @np.errstate(all="ignore")
+    def unconstrain(self, form: FloatArray, scale: FloatArray) -> FloatArray:
+        bound = self.mixing.min_theta(scale)
+        excess = (form - bound) / np.where(bound > 0, bound, 1.0)
+        return np.log(excess.clip(np.exp(-FREE_LIMIT), np.exp(FREE_LIMIT)))
+
+    @np.errstate(all="ignore")
+    def report(self, form: FloatArray, scale: FloatArray) -> dict[str, FloatArray]:
+        values = {"shape": 1 / scale} if self.shape is None else {}
+        values.update(zip(self.form_names, form, strict=True))
+        if values:
+            cv = coefficient_of_variation(self.mixing, scale, self.errors(form).theta)
+            if self.mixing.has_theta or np.isfinite(cv).all():
+                values["cv"] = cv
+        return values

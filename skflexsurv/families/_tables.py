@@ -1,0 +1,158 @@
+"""Cubic tables that stand in for slow log densities and log probabilities."""
+
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+import numpy as np
+
+from skflexsurv._typing import FloatArray, IntArray
+from skflexsurv.families._numerics import Kernel
+
+TOLERANCE = 1e-6
+
+# The cubic B-splines on one cell: a row for each power, a column for each spline.
+_B_SPLINES = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
+_MARGIN = 4  # nodes beyond each end that the splines and the error estimate read
+_MAX_TABLES = 64
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Nodes ``step`` apart in ``arcsinh(x / width)``: dense near 0, sparse far out."""
+
+    low: float
+    high: float
+    width: float
+    step: float
+
+    def _index(self, x: float) -> float:
+        return float(np.arcsinh(x / self.width) / self.step)
+
+    def __post_init__(self) -> None:
+        first = int(np.floor(self._index(self.low))) - _MARGIN
+        last = int(np.ceil(self._index(self.high))) + _MARGIN
+        object.__setattr__(self, "_ends", (first, last))
+
+    def nodes(self) -> FloatArray:
+        """Return the nodes, margins included."""
+        first, last = self._ends  # type: ignore[attr-defined]
+        return self.width * np.sinh(self.step * np.arange(first, last + 1))
+
+    def locate(self, x: FloatArray) -> tuple[IntArray, FloatArray]:
+        """Return each point's cell and its place in it; cell 0 starts at node 1."""
+        first, last = self._ends  # type: ignore[attr-defined]
+        place = x * (1 / self.width)
+        np.arcsinh(place, out=place)
+        place *= 1 / self.step
+        place -= first + 1
+        place.clip(0, last - first - 3, out=place)
+        cell = np.floor(place)
+        place -= cell
+        return cell.astype(np.intp), place
+
+
+class Table:
+    """A fast stand-in for ``exact(z)``, or for ``exact(z, form)`` with ``form > 0``.
+
+    The table is a cubic spline of ``log(ceiling - exact)``, so the error is at most
+    ``TOLERANCE * (ceiling - exact)``: relative, in both tails. Cells where fourth
+    differences cannot vouch for that hold NaN, as do the margins, and points that
+    land there get the exact function.
+    """
+
+    @np.errstate(all="ignore")
+    def __init__(
+        self, exact: Kernel, ceiling: float, axis: Axis, log_form_axis: Axis | None
+    ) -> None:
+        self.exact, self.ceiling = exact, ceiling
+        self.axis, self.log_form_axis = axis, log_form_axis
+        if log_form_axis is None:
+            splines = _spline_coefficients(np.log(ceiling - exact(axis.nodes()[None])))
+        else:
+            z, form = np.meshgrid(axis.nodes(), np.exp(log_form_axis.nodes()))
+            values = np.log(ceiling - exact(z, form))
+            splines = _spline_coefficients(_spline_coefficients(values.T).T)
+        windows = np.lib.stride_tricks.sliding_window_view(splines, 4, axis=1)
+        # A polynomial in z for each B-spline of the form: (power, spline, cell).
+        self.coefficients = np.einsum("pk,sck->psc", _B_SPLINES, windows, order="C")
+
+    def __call__(self, z: FloatArray, *form: FloatArray) -> FloatArray:
+        cell, place = self.axis.locate(z)
+        coefficient = self._reader(cell, *form)
+        result = coefficient(3)
+        for power in (2, 1, 0):
+            result *= place
+            result += coefficient(power)
+        np.exp(result, out=result)
+        np.subtract(self.ceiling, result, out=result)
+        if np.isnan(result.max(initial=0.0)):
+            missing = np.isnan(result)
+            points = (np.broadcast_to(x, result.shape)[missing] for x in (z, *form))
+            result[missing] = self.exact(*points)
+        return result
+
+    def _reader(self, cell: IntArray, *form: FloatArray) -> Callable[[int], FloatArray]:
+        """Return a function that gives each point's coefficient of a power of z."""
+        if self.log_form_axis is None:
+            return lambda power: _take(self.coefficients[power], cell)
+
+        first, place = self.log_form_axis.locate(np.log(form[0]))
+        weights = np.vander(place, 4, increasing=True) @ _B_SPLINES
+        _, n_splines, n_cells = self.coefficients.shape
+        low = max(cell.min(initial=n_cells - 1), 0)
+        n_used = cell.max(initial=low) + 1 - low
+        if n_used * len(first) <= 2 * cell.size:
+            # Many points a draw: collapse the form's axis once for each draw.
+            splines = (first[:, None] + np.arange(4)).clip(0, n_splines - 1)
+            used = self.coefficients[:, splines, low : low + n_used]
+            collapsed = weights[:, None, :] @ used
+            index = cell + (np.arange(len(first)) * n_used - low)
+            return lambda power: _take(collapsed[power], index)
+
+        index = cell + first * n_cells
+        weights = np.ascontiguousarray(weights.T)
+
+        def combine(power: int) -> FloatArray:
+            result = _take(self.coefficients[power], index)
+            result *= weights[0]
+            for spline in (1, 2, 3):
+                term = _take(self.coefficients[power, spline:], index)
+                term *= weights[spline]
+                result += term
+            return result
+
+        return combine
+
+
+def _take(values: FloatArray, index: IntArray) -> FloatArray:
+    """Index the flattened values, keeping the memory order of ``index``."""
+    if index.flags.f_contiguous:
+        return values.take(index.T, mode="clip").T
+    return values.take(index, mode="clip")
+
+
+def _spline_coefficients(values: FloatArray) -> FloatArray:
+    """Return B-spline coefficients along the last axis; NaN where they are in doubt.
+
+    The filter is local, unlike a solve, so that a bad value spoils only its
+    neighbours. The spline's error is about the fourth difference over 384.
+    """
+    second, fourth = np.diff(values, 2)[:, 1:-1], np.diff(values, 4)
+    inner = values[:, 2:-2] - second / 6 + fourth / 36
+    inner[~(np.abs(fourth) < 150 * TOLERANCE)] = np.nan
+    return np.pad(inner, ((0, 0), (2, 2)), constant_values=np.nan)
+
+
+_tables: dict[Hashable, Table] = {}
+_lock = threading.RLock()
+
+
+def cached_table(key: Hashable, build: Callable[[], Table]) -> Table:
+    """Return the table under a key, built once a process."""
+    with _lock:
+        if key not in _tables:
+            if len(_tables) >= _MAX_TABLES:
+                del _tables[next(iter(_tables))]
+            _tables[key] = build()
+        return _tables[key]

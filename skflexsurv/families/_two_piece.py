@@ -1,0 +1,214 @@
+"""Two-piece errors: a symmetric baseline, stretched differently on each side."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from skflexsurv._typing import FloatArray
+from skflexsurv.families._baselines import Baseline, StudentT
+from skflexsurv.families._errors import ErrorDistribution, ErrorModel
+from skflexsurv.families._numerics import Kernel, solve_increasing
+from skflexsurv.families._priors import (
+    PowerPrior,
+    ScalePrior,
+    constrain_df,
+    constrain_skew,
+    unconstrain_df,
+    unconstrain_skew,
+)
+from skflexsurv.families._tables import Axis, Table, cached_table
+
+_LOG_DF_AXIS = Axis(low=0.0, high=42.0, width=5.0, step=0.02)
+
+
+@dataclass(frozen=True)
+class TwoPieceErrors(ErrorDistribution):
+    """The baseline stretched by ``1 - skew`` on the right and ``1 + skew`` on the left.
+
+    ``form`` holds the baseline's own parameters, and ``exact`` bypasses its tables.
+    """
+
+    baseline: Baseline
+    skew: FloatArray | float
+    form: tuple[FloatArray, ...]
+    n_draws: int
+    exact: bool = False
+
+    @cached_property
+    def _log_density(self) -> Kernel:
+        return self._kernel("logpdf")
+
+    @cached_property
+    def _log_tail(self) -> Kernel:
+        return self._kernel("logsf")
+
+    def _kernel(self, name: str) -> Kernel:
+        if self.exact or name not in self.baseline.tabulated:
+            return getattr(self.baseline, name)
+        return cached_table(
+            (self.baseline._key(), name),
+            lambda: _tabulate(self.baseline, name, has_form=bool(self.form)),
+        )
+
+    def _fold(self, z: FloatArray) -> FloatArray:
+        """Return the distance from the mode in the baseline's units."""
+        if isinstance(self.skew, float) and self.skew == 0:
+            return np.abs(z)
+        x = z * (1 / (1 - self.skew))
+        return np.maximum(x, z * (-1 / (1 + self.skew)), out=x)
+
+    def logpdf(self, z: FloatArray) -> FloatArray:
+        return self._log_density(self._fold(z), *self.form)
+
+    def logsf(self, z: FloatArray) -> FloatArray:
+        return self._log_beyond(z, 1)
+
+    def logcdf(self, z: FloatArray) -> FloatArray:
+        return self._log_beyond(z, -1)
+
+    def _log_beyond(self, z: FloatArray, side: int) -> FloatArray:
+        """Return the log probability on one side of ``z``: 1 above, -1 below."""
+        skew = side * self.skew
+        outer = self._log_tail(self._fold(z), *self.form)
+        inner = np.exp(outer)
+        inner *= -1 - skew
+        np.log1p(inner, out=inner)
+        outer += np.log1p(-skew)
+        return _select(z, side, outer, inner)
+
+    def sf(self, z: FloatArray) -> FloatArray:
+        outer = self._log_tail(self._fold(z), *self.form)
+        np.exp(outer, out=outer)
+        inner = outer * (-1 - self.skew)
+        inner += 1
+        outer *= 1 - self.skew
+        return _select(z, 1, outer, inner)
+
+    def ppf(self, q: FloatArray) -> FloatArray:
+        q = q + np.zeros(self.n_draws)
+        left = q < (1 + self.skew) / 2
+        stretch = np.where(left, -1 - self.skew, 1 - self.skew)
+        tail = np.where(left, -q, 1 - q) / stretch
+        x = self.baseline._isf(tail)
+        return stretch * (self._solve_tail(tail) if x is None else x)
+
+    def _solve_tail(self, probability: FloatArray) -> FloatArray:
+        """Invert the baseline's tail, on scales where it is nearly a straight line."""
+        width = _width(self.baseline, *self.form)
+
+        def log_hazard(v: FloatArray) -> FloatArray:
+            x = width * np.expm1(np.abs(v))
+            return np.sign(v) * np.log(self._log_tail(x, *self.form) / np.log(0.5))
+
+        target = np.log(np.log(probability) / np.log(0.5))
+        return width * np.expm1(solve_increasing(log_hazard, target, 0.7 * target))
+
+    def mean(self) -> FloatArray:
+        moment = self.baseline.absolute_moment(1, *self.form) + np.zeros(self.n_draws)
+        return -2 * self.skew * np.where(np.isfinite(moment), moment, np.nan)
+
+
+def _select(
+    z: FloatArray, side: int, outer: FloatArray, inner: FloatArray
+) -> FloatArray:
+    """Return ``outer`` where ``z`` is on the given side of zero, else ``inner``.
+
+    ``inner`` is the larger everywhere but at zero, where they meet, so a minimum and a
+    maximum do the work of the much slower ``np.where``.
+    """
+    np.minimum(inner, z * (-1e300 * side), out=inner)
+    return np.fmax(outer, inner, out=outer)
+
+
+def _width(baseline: Baseline, *form: FloatArray) -> FloatArray:
+    """Return a length on which the baseline varies: 1 for the standard normal."""
+    return 0.4 * np.exp(-baseline.logpdf(np.zeros(1), *form))
+
+
+def _tabulate(baseline: Baseline, name: str, has_form: bool) -> Table:
+    def logpdf(x: FloatArray, *form: FloatArray) -> FloatArray:
+        return baseline.logpdf(np.abs(x), *form)
+
+    def logsf(x: FloatArray, *form: FloatArray) -> FloatArray:
+        tail = baseline.logsf(np.abs(x), *form)
+        return np.where(x < 0, np.log1p(-np.exp(tail)), tail)
+
+    width = 1.0 if has_form else float(_width(baseline)[0])
+    step = 0.05 if has_form else 0.02
+    axis = Axis(low=0.0, high=1e14 * width, width=width, step=step)
+    form_axis = _LOG_DF_AXIS if has_form else None
+    if name == "logsf":
+        return Table(logsf, 0.0, axis, form_axis)
+    return Table(logpdf, 1 + np.log(0.4 / width), axis, form_axis)
+
+
+@dataclass(frozen=True)
+class TwoPieceModel(ErrorModel):
+    """Two-piece errors with the prior of Rubio and Yu; ``skew=None`` estimates it.
+
+    The engine's scale and skew are always the epsilon parameterisation's.
+    """
+
+    baseline: Baseline
+    skew: float | None
+    skew_prior: tuple[float, float]
+    scale_prior: ScalePrior
+    parameterization: str
+
+    fixed_scale = None
+
+    @property
+    def form_names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("skew",) * (self.skew is None) + ("df",) * (self._df_prior is not None)
+
+    @property
+    def _df_prior(self) -> float | None:
+        if isinstance(self.baseline, StudentT) and self.baseline.df == "estimate":
+            return self.baseline.df_prior
+        return None
+
+    def _skew(self, form: FloatArray) -> FloatArray | float:
+        return form[0] if self.skew is None else float(self.skew)
+
+    def errors(self, form: FloatArray) -> TwoPieceErrors:
+        own = () if self._df_prior is None else (form[-1],)
+        return TwoPieceErrors(self.baseline, self._skew(form), own, form.shape[1])
+
+    def constrain(
+        self, free: FloatArray, scale: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        form = np.empty(free.shape)
+        log_prior = np.zeros(free.shape[1])
+        if self.skew is None:
+            form[0], log_prior = constrain_skew(free[0], *self.skew_prior)
+        if self._df_prior is not None:
+            form[-1], log_density = constrain_df(free[-1], self._df_prior)
+            log_prior += log_density
+        if isinstance(self.scale_prior, PowerPrior):
+            scale = self._reported_scale(form, scale)
+        return form, log_prior + self.scale_prior.log_density(scale)
+
+    def unconstrain(self, form: FloatArray, scale: FloatArray) -> FloatArray:
+        free = np.empty(form.shape)
+        if self.skew is None:
+            free[0] = unconstrain_skew(form[0], *self.skew_prior)
+        if self._df_prior is not None:
+            free[-1] = unconstrain_df(form[-1], self._df_prior)
+        return free
+
+    def _reported_scale(self, form: FloatArray, scale: FloatArray) -> FloatArray:
+        if self.parameterization == "epsilon":
+            return scale
+        return scale * self.location_width(form)
+
+    def report(self, form: FloatArray, scale: FloatArray) -> dict[str, FloatArray]:
+        values = {"scale": self._reported_scale(form, scale)}
+        values.update(zip(self.form_names, form, strict=True))
+        if self.skew is None and self.parameterization != "epsilon":
+            values["skew"] = np.sqrt((1 - form[0]) / (1 + form[0]))
+        return values
+
+    def location_width(self, form: FloatArray) -> FloatArray:
+        skew = self._skew(form) + np.zeros(form.shape[1])
+        return np.sqrt((1 - skew) * (1 + skew))
