@@ -1,0 +1,31 @@
+"""The sizes of input that a fit accepts."""
+
+MAX_COLUMNS = 10_000
+MAX_RANK = 1_000  # the smaller of rows and columns
+MAX_CELLS = 500_000_000  # of an array made on the user's behalf: 4 GB
+
+
+def check_fit_size(n_rows: int, n_columns: int, n_draws: int) -> None:
+    """Refuse a fit that is beyond the sampler, or whose draws are beyond memory."""
+    if n_columns > MAX_COLUMNS or min(n_rows, n_columns) > MAX_RANK:
+        raise ValueError(
+            f"X has {n_rows:,} rows and {n_columns:,} columns, but the limit is "
+            f"{MAX_RANK:,} columns, or {MAX_COLUMNS:,} with at most {MAX_RANK:,} rows. "
+            "Reduce the columns first, with PCA, feature selection or "
+            "OneHotEncoder(max_categories=...)."
+        )
+    if n_draws * (n_columns + 4) > MAX_CELLS:
+        raise ValueError(
+            f"n_draws={n_draws:,} with {n_columns:,} columns is over the limit of "
+            f"{MAX_CELLS:,} stored values. Lower n_draws."
+        )
+
+
+def check_dense_size(n_rows: int, n_columns: int) -> None:
+    """Refuse a sparse matrix that is too large to be made dense."""
+    if n_rows * n_columns > MAX_CELLS:
+        raise ValueError(
+            f"Sparse X is made dense, and {n_rows:,} rows by {n_columns:,} columns is "
+            f"over the limit of {MAX_CELLS:,} values. Use fewer columns, predict in "
+            "batches, or pass X.toarray() if it fits in memory."
+        )
