@@ -1,0 +1,283 @@
+"""The estimators' prediction methods."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.metrics import r2_score
+
+from skflexsurv._data.observations import Censoring, Observations
+from skflexsurv._inference.problem import Fit
+from skflexsurv._prediction import SurvivalCurves, arguments, evaluation
+from skflexsurv._prediction.concordance import concordance
+from skflexsurv._prediction.evaluation import numerical
+from skflexsurv._prediction.methods import Context
+from skflexsurv._prediction.posterior import Posterior
+from skflexsurv._prediction.rows import Rows
+from skflexsurv._typing import FloatArray
+
+
+class _PredictionMixin:
+    """What does not depend on whether the response is a time."""
+
+    _fit: Fit
+    _cache: dict[str, Any]
+    _validate_rows: Callable[..., FloatArray]
+    _read_target: Callable[..., Observations]
+
+    @numerical
+    def _law(self, X: FloatArray) -> Rows:
+        if "posterior" not in self._cache:
+            problem = self._fit.problem
+            self._cache["posterior"] = Posterior(
+                self._fit.draws, problem.design.mean, problem.observations.log_time
+            )
+        return Rows(self._cache["posterior"], X)
+
+    @numerical
+    def _quantile(self, X: FloatArray, q: ArrayLike) -> FloatArray:
+        """Return quantiles of the modelled response, for validated rows."""
+        return evaluation.quantile(self._law(X), q)
+
+    def _outcomes(
+        self, X: FloatArray, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Observations:
+        observations = self._read_target(y, sample_weight)
+        arguments.check_same_rows(len(X), len(observations))
+        return observations
+
+    def log_predictive(self, X: ArrayLike, y: ArrayLike) -> FloatArray:
+        """Return each row's log predictive density or probability.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Covariates.
+        y : array-like of shape (n_samples,)
+            A target in any form that ``fit`` takes.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The log of the posterior mean of the row's likelihood: a density in the
+            units of ``y`` for an exact value and a probability for a censored one,
+            conditional on any delayed entry.
+        """
+        rows = self._validate_rows(X)
+        return numerical(self._law(rows).log_predictive)(self._outcomes(rows, y))
+
+
+class AFTPredictionMixin(_PredictionMixin):
+    """Predictions of a time whose logarithm is modelled."""
+
+    response: str
+    unique_times_: FloatArray
+    _earliest_time: float | None
+
+    @property
+    def _predict_risk_score(self) -> bool:
+        """Tell scikit-survival the direction of `predict`."""
+        return self.response == "risk"
+
+    def _curves(self, X: FloatArray, cumulative: bool = False) -> SurvivalCurves:
+        context = Context(self.unique_times_, self._earliest_time, cumulative)
+        return SurvivalCurves(self._law(X), context)
+
+    def predict(self, X: ArrayLike) -> FloatArray:
+        """Predict the median time, or a risk score if ``response="risk"``.
+
+        scikit-survival's ``as_concordance_index_ipcw_scorer``,
+        ``as_cumulative_dynamic_auc_scorer`` and ``Stacking`` read any prediction as a
+        risk, and so invert a time: give them ``response="risk"``. `score` and
+        ``skflexsurv.metrics`` are right with either.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Covariates.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The median of the posterior predictive distribution, or minus its
+            logarithm. (The predictive mean is infinite for most of these models.)
+        """
+        log_median = self._quantile(self._validate_rows(X), 0.5)
+        return (
+            -log_median if self._predict_risk_score else evaluation.to_time(log_median)
+        )
+
+    def predict_quantile(self, X: ArrayLike, q: ArrayLike) -> FloatArray:
+        """Predict the times by which the event has happened with probability ``q``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Covariates.
+        q : float or array-like of shape (n_levels,)
+            Probabilities.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_levels)
+            Times, whatever ``response`` is.
+        """
+        return self._curves(self._validate_rows(X)).quantile(q)
+
+    def predict_residual_life(
+        self, X: ArrayLike, elapsed: ArrayLike, q: ArrayLike = 0.5
+    ) -> FloatArray:
+        """Predict quantiles of the time remaining, given survival so far.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Covariates.
+        elapsed : float or array-like of shape (n_samples,)
+            The time already survived.
+        q : float or array-like of shape (n_levels,), default=0.5
+            Probabilities.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_levels)
+            Times counted from ``elapsed``.
+        """
+        return self._curves(self._validate_rows(X)).residual_life(elapsed).quantile(q)
+
+    def predict_survival_function(
+        self, X: ArrayLike, return_array: bool = False
+    ) -> SurvivalCurves | FloatArray:
+        """Predict each row's survival curve.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Covariates.
+        return_array : bool, default=False
+            Whether to return the values at ``unique_times_`` instead.
+
+        Returns
+        -------
+        SurvivalCurves, or ndarray of shape (n_samples, n_unique_times)
+            The curves also give bands, hazards, quantiles and residual life.
+        """
+        # Curves are lazy, so they must not see the caller's later changes to X.
+        curves = self._curves(self._validate_rows(X).copy())
+        return curves(self.unique_times_) if return_array else curves
+
+    def predict_cumulative_hazard_function(
+        self, X: ArrayLike, return_array: bool = False
+    ) -> SurvivalCurves | FloatArray:
+        """Predict each row's cumulative hazard: minus the log of its survival curve.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Covariates.
+        return_array : bool, default=False
+            Whether to return the values at ``unique_times_`` instead.
+
+        Returns
+        -------
+        SurvivalCurves, or ndarray of shape (n_samples, n_unique_times)
+            Calling these curves gives the cumulative hazard.
+        """
+        curves = self._curves(self._validate_rows(X).copy(), cumulative=True)
+        return curves(self.unique_times_) if return_array else curves
+
+    def score(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return Harrell's concordance of the predicted medians with the outcomes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Covariates.
+        y : array-like of shape (n_samples,)
+            A target in any form that ``fit`` takes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Frequency weights.
+
+        Returns
+        -------
+        float
+            Among the pairs whose order is certain, the share predicted in that
+            order, for either ``response``. Tied predictions count half, and the
+            score is 0.5 if there is no such pair.
+        """
+        rows = self._validate_rows(X)
+        return concordance(
+            self._outcomes(rows, y, sample_weight), self._quantile(rows, 0.5)
+        )
+
+
+class LinearPredictionMixin(_PredictionMixin):
+    """Predictions of a real-valued response."""
+
+    _predict_risk_score = False
+
+    def predict(self, X: ArrayLike) -> FloatArray:
+        """Predict the median of the posterior predictive distribution.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Covariates.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return self._quantile(self._validate_rows(X), 0.5)
+
+    def predict_quantile(self, X: ArrayLike, q: ArrayLike) -> FloatArray:
+        """Predict quantiles of the posterior predictive distribution.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Covariates.
+        q : float or array-like of shape (n_levels,)
+            Probabilities.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_levels)
+        """
+        return self._quantile(self._validate_rows(X), q)
+
+    def score(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return R² of the predicted medians, on the uncensored rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Covariates.
+        y : array-like of shape (n_samples,)
+            A target in any form that ``fit`` takes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Frequency weights.
+
+        Returns
+        -------
+        float
+        """
+        rows = self._validate_rows(X)
+        outcomes = self._outcomes(rows, y, sample_weight)
+        exact = (outcomes.censoring == Censoring.EXACT) & outcomes.informative
+        if not exact.any():
+            raise ValueError(
+                "R² needs uncensored rows, and y has none. Use log_predictive, or "
+                "scoring=skflexsurv.metrics.log_score."
+            )
+        predicted = self._quantile(rows[exact], 0.5)
+        return float(
+            r2_score(
+                outcomes.lower[exact], predicted, sample_weight=outcomes.weight[exact]
+            )
+        )

@@ -1,0 +1,49 @@
+"""The Kaplan–Meier estimate, with frequency weights and delayed entry."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skflexsurv._typing import BoolArray, FloatArray
+
+
+class Steps(NamedTuple):
+    """A right-continuous step function that is 1 before its first time."""
+
+    times: FloatArray
+    values: FloatArray
+
+    def __call__(self, times: FloatArray) -> FloatArray:
+        return np.append(1, self.values)[np.searchsorted(self.times, times, "right")]
+
+
+def kaplan_meier(
+    time: FloatArray,
+    event: BoolArray,
+    weight: FloatArray,
+    entry: FloatArray | None = None,
+) -> tuple[Steps, Steps]:
+    """Return the survival functions of the event and of censoring.
+
+    Weights are positive. At a tie, events come before censoring.
+    """
+    times, index = np.unique(time, return_inverse=True)
+    events = np.bincount(index, weight * event)
+    censored = np.bincount(index, weight * ~event)
+
+    def later(amounts: FloatArray) -> FloatArray:
+        return np.append(np.cumsum(amounts[:0:-1])[::-1], 0)
+
+    staying = later(events + censored)
+    if entry is not None:
+        first_at_risk = np.minimum(np.searchsorted(times, entry, "right"), index)
+        staying = (
+            staying - later(np.bincount(first_at_risk, weight, len(times)))
+        ).clip(0)
+
+    def product(leaving: FloatArray, at_risk: FloatArray) -> Steps:
+        return Steps(times, np.cumprod(1 - leaving / np.where(leaving > 0, at_risk, 1)))
+
+    return product(events, staying + censored + events), product(
+        censored, staying + censored
+    )

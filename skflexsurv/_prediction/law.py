@@ -1,0 +1,224 @@
+"""What follows from a cumulative hazard: quantiles, means, densities and bands."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cache
+from typing import Self
+
+import numpy as np
+
+from skflexsurv._data.observations import Censoring, Observations
+from skflexsurv._prediction.mixture import blocks, log_h_of_level
+from skflexsurv._prediction.posterior import Posterior, Precision
+from skflexsurv._prediction.roots import solve
+from skflexsurv._typing import FloatArray, IntArray
+
+_SOLVED_TOGETHER = 16_384
+_MEAN_NODES = 28  # on each side of the median
+_MEAN_DEPTH = 12.0  # log times this far below the median add nothing to a mean
+
+
+@cache
+def _unit_quadrature() -> tuple[FloatArray, FloatArray]:
+    nodes, weights = np.polynomial.legendre.leggauss(_MEAN_NODES)
+    return (nodes + 1) / 2, weights / 2
+
+
+def central_limits(values: FloatArray, level: float) -> FloatArray:
+    """Return the central interval of the last axis, stacked along a new first one."""
+    ordered = np.sort(values)  # vectorised, and so quicker than np.quantile's selection
+    tail = round((values.shape[-1] - 1) * (1 - level) / 2)
+    return np.stack([ordered[..., tail], ordered[..., -1 - tail]])
+
+
+class Law(ABC):
+    """A sequence of predictive distributions of the modelled response ``u``.
+
+    Points ``u`` are finite, with a row for each distribution. Callers silence NumPy's
+    floating-point warnings.
+    """
+
+    posterior: Posterior
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def __getitem__(self, rows: slice | IntArray) -> Self: ...
+
+    @abstractmethod
+    def at(self, precision: Precision) -> Self:
+        """Return the same distributions, evaluated to another precision."""
+
+    @abstractmethod
+    def log_h(self, u: FloatArray) -> FloatArray:
+        """Return the log cumulative hazard, of shape (rows, points)."""
+
+    @abstractmethod
+    def log_sf_by_draw(self, u: FloatArray) -> FloatArray:
+        """Return log survival, of shape (rows, points, draws), for a small ``u``."""
+
+    @abstractmethod
+    def guess(self, q: float) -> FloatArray:
+        """Return a rough quantile of each distribution."""
+
+    def log_hazard(self, u: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the log hazard of ``u``, and the cumulative hazard."""
+        step = self.posterior.difference_step
+        law = self.at(Precision.TAILS)
+        before, after = np.hsplit(law.log_h(np.hstack([u - step, u + step])), 2)
+        middle = (before + after) / 2
+        slope = np.fmax((after - before) / (2 * step), np.finfo(float).tiny)
+        return middle + np.log(slope), np.exp(middle)
+
+    def quantile(self, q: FloatArray) -> FloatArray:
+        """Return the quantiles at sorted levels in (0, 1), as (rows, levels)."""
+        result = np.empty((len(self), len(q)))
+        for rows in blocks(len(self), 1, _SOLVED_TOGETHER):
+            body = self[rows].at(Precision.BODY)
+            median = self[rows]._median()[:, None]
+            for column, level in enumerate(q):
+                if level == 0.5:
+                    result[rows, column] = median[:, 0]
+                    continue
+                found = body._invert(np.full(len(body), level), body.guess(level))
+                # The median may come from fewer draws; it must still lie in order.
+                side = np.maximum if level > 0.5 else np.minimum
+                result[rows, column] = side(found, median[:, 0])
+        return np.maximum.accumulate(result, axis=1)
+
+    def _median(self) -> FloatArray:
+        return self._invert(np.full(len(self), 0.5), self.guess(0.5))
+
+    def _invert(self, q: FloatArray, start: FloatArray) -> FloatArray:
+        """Solve for one level a row: first cheaply, then to the tails' precision."""
+        found = self.at(Precision.BODY)._solve(q, start)
+        return self.at(Precision.TAILS)._solve(q, *found)[0]
+
+    def _solve(
+        self,
+        q: FloatArray,
+        start: FloatArray,
+        slope: FloatArray | None = None,
+        log_h: Callable[[Self, FloatArray], FloatArray] | None = None,
+    ) -> tuple[FloatArray, FloatArray]:
+        target = log_h_of_level(q)
+        evaluate = log_h or type(self).log_h
+        if slope is None:
+            slope = np.full(len(self), 1.5 / self.posterior.spread)
+
+        def residual(rows: IntArray, u: FloatArray) -> FloatArray:
+            law = self if len(rows) == len(self) else self[rows]
+            return evaluate(law, u[:, None])[:, 0] - target[rows]
+
+        return solve(residual, start, slope, self.posterior.unit)
+
+    def sample(self, rng: np.random.Generator) -> FloatArray:
+        """Return one random value from each distribution."""
+        q = rng.uniform(np.finfo(float).tiny, 1, len(self))
+        return self._invert(q, self.guess(0.5))
+
+    def restricted_mean(self, horizon: FloatArray) -> FloatArray:
+        """Return the mean of the time capped at a positive horizon for each row."""
+        result = np.empty(len(self))
+        for rows in blocks(len(self), 2 * _MEAN_NODES):
+            law = self[rows]
+            u, weight, floor = law._mean_quadrature(horizon[rows])
+            mean = floor + np.vecdot(np.exp(-np.exp(law.log_h(u))), weight)
+            # Far past the bulk, the sum hangs on small probabilities.
+            far = np.flatnonzero(mean < horizon[rows] / 20)
+            log_h = law[far].at(Precision.TAILS).log_h(u[far])
+            mean[far] = floor[far] + np.vecdot(np.exp(-np.exp(log_h)), weight[far])
+            result[rows] = np.minimum(mean, horizon[rows])
+        return result
+
+    def _mean_quadrature(
+        self, horizon: FloatArray
+    ) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Return nodes, weights and a constant that integrate survival over time."""
+        end = np.log(np.maximum(horizon, np.finfo(float).tiny))
+        rough = self.at(Precision.BODY)
+        median = rough._solve(np.full(len(self), 0.5), rough.guess(0.5))[0]
+        middle = np.minimum(median, end)
+        width = min(self.posterior.spread, 1) / 2
+        nodes, weights = _unit_quadrature()
+        # Nodes crowd around the median and thin out geometrically on both sides.
+        sides = np.column_stack([np.full(len(self), -_MEAN_DEPTH), end - middle])
+        extent = np.arcsinh(sides / width)[:, :, None]
+        u = middle[:, None, None] + width * np.sinh(extent * nodes)
+        weight = np.exp(u) * width * np.cosh(extent * nodes) * np.abs(extent) * weights
+        shape = len(self), 2 * _MEAN_NODES
+        return u.reshape(shape), weight.reshape(shape), np.exp(middle - _MEAN_DEPTH)
+
+    def _limits(
+        self,
+        u: FloatArray,
+        level: float,
+        by_draw: Callable[[Self, FloatArray], FloatArray],
+    ) -> FloatArray:
+        """Return the log of a positive quantity's credible limits at each point."""
+        limits = np.empty((2, *u.shape))
+        n_draws = len(self.posterior.draws)
+        for points in blocks(u.shape[1], n_draws):
+            for rows in blocks(len(u), u[:1, points].size * n_draws):
+                values = by_draw(self[rows], u[rows, points])
+                limits[:, rows, points] = central_limits(values, level)
+        return np.log(limits.clip(0, None))
+
+    def band(self, u: FloatArray, level: float) -> FloatArray:
+        """Return credible limits of ``log_h``, of shape (2, rows, points)."""
+        return self._limits(u, level, lambda law, u: -law.log_sf_by_draw(u))
+
+    def log_hazard_band(self, u: FloatArray, level: float) -> FloatArray:
+        """Return credible limits of the log hazard, of shape (2, rows, points)."""
+        step = self.posterior.difference_step
+
+        def hazard(law: Self, u: FloatArray) -> FloatArray:
+            fall = law.log_sf_by_draw(u - step) - law.log_sf_by_draw(u + step)
+            return np.fmin(fall / (2 * step), np.inf)
+
+        return self._limits(u, level, hazard)
+
+    def quantile_band(self, q: float, level: float) -> FloatArray:
+        """Return credible limits of a quantile, of shape (2, rows).
+
+        A quantile lies below a time in just those draws whose curve has passed its
+        level by then, so the limits are the quantiles of the band's edges.
+        """
+        levels = np.full(len(self), q)
+        start = self.at(Precision.BODY)._solve(levels, self.guess(q))
+
+        def edge(side: int) -> FloatArray:
+            return self._solve(levels, *start, lambda law, u: law.band(u, level)[side])[
+                0
+            ]
+
+        return np.sort([edge(1), edge(0)], axis=0)
+
+    def restricted_mean_band(self, horizon: FloatArray, level: float) -> FloatArray:
+        """Return credible limits of the restricted mean, of shape (2, rows)."""
+        u, weight, floor = self._mean_quadrature(horizon)
+        limits = np.empty((2, len(self)))
+        for row in range(len(self)):
+            law = self[row : row + 1]
+            means = floor[row] + sum(
+                weight[row, points]
+                @ np.exp(law.log_sf_by_draw(u[None, row, points])[0])
+                for points in blocks(u.shape[1], len(self.posterior.draws))
+            )
+            limits[:, row] = central_limits(means, level)
+        return np.minimum(limits, horizon)
+
+    def log_predictive(self, observations: Observations) -> FloatArray:
+        """Return the log density or probability of one observation a row."""
+        bounds = np.column_stack(
+            [observations.entry, observations.lower, observations.upper]
+        )
+        finite = np.isfinite(bounds)
+        log_h = self.at(Precision.TAILS).log_h(np.where(finite, bounds, 0))
+        entry, lower, upper = np.exp(np.where(finite, log_h, bounds)).T
+        result = np.log(-np.expm1(lower - upper))
+        exact = np.flatnonzero(observations.censoring == Censoring.EXACT)
+        u = observations.lower[exact]
+        result[exact] = self[exact].log_hazard(u[:, None])[0][:, 0] - u
+        return result + entry - lower

@@ -1,0 +1,287 @@
+"""Displays of the posterior."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from skflexsurv._assessment.summary import parameter_table
+from skflexsurv._prediction.arguments import read_level
+from skflexsurv._prediction.drawing import Chart, axes_or_new
+from skflexsurv._prediction.law import central_limits
+from skflexsurv._typing import FloatArray
+from skflexsurv.families._two_piece import TwoPieceErrors
+from skflexsurv.plotting._display import GUIDE, Display, feature_names, fitted
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MAX_RATIOS = 30
+_MAX_TRACED_COEFFICIENTS = 5
+_MAX_TRACED_CHAINS = 4
+_RATIO_COLUMNS = ["time_ratio", "time_ratio_lower", "time_ratio_upper"]
+
+
+def _select(table: pd.DataFrame, names: Sequence[str], argument: str) -> pd.DataFrame:
+    names = [names] if isinstance(names, str) else list(names)
+    known = table.index.get_level_values(-1)
+    if unknown := [name for name in names if name not in known]:
+        raise ValueError(f"{argument} has {unknown}, not among {list(known.unique())}.")
+    return table.iloc[np.concatenate([np.flatnonzero(known == name) for name in names])]
+
+
+@dataclass(eq=False, repr=False)
+class TimeRatioDisplay(Display):
+    """A forest plot of time ratios, for one model or several.
+
+    A ratio of 2 means that one more unit of the feature doubles the time.
+
+    Attributes
+    ----------
+    ratios : DataFrame
+        The median and interval, indexed by model and feature.
+    level : float
+        The intervals' probability.
+    ax_, figure_ : matplotlib Axes and Figure
+    """
+
+    ratios: pd.DataFrame
+    level: float
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        *,
+        features: Sequence[str] | None = None,
+        level: float = 0.95,
+        ax: Axes | None = None,
+    ) -> Self:
+        """Draw one model's time ratios; the options are `from_estimators`'s."""
+        return cls.from_estimators(
+            {"": estimator}, features=features, level=level, ax=ax
+        )
+
+    @classmethod
+    def from_estimators(
+        cls,
+        estimators: Mapping[Any, Any],
+        *,
+        features: Sequence[str] | None = None,
+        level: float = 0.95,
+        ax: Axes | None = None,
+    ) -> Self:
+        """Draw several models' time ratios side by side.
+
+        Parameters
+        ----------
+        estimators : dict
+            Fitted estimators, pipelines or searches, by name.
+        features : sequence of str, default=None
+            Which to show, in order. By default all that are not aliased or, of more
+            than 30, those furthest from 1 for the width of their intervals.
+        level : float, default=0.95
+            The probability of the highest-density intervals.
+        ax : matplotlib Axes, default=None
+
+        Returns
+        -------
+        TimeRatioDisplay
+        """
+        tables = {}
+        for name, model in estimators.items():
+            summary = fitted(model, survival=True).summary(level=level)
+            names = feature_names(model)
+            table = summary.iloc[1 : 1 + len(names)].set_axis(names)
+            tables[name] = table.loc[~table["aliased"], _RATIO_COLUMNS]
+        ratios = pd.concat(tables, names=["model", "feature"])
+        if ratios.empty:
+            raise ValueError(
+                "There is no time ratio to draw: every column is constant."
+            )
+        if features is not None:
+            return cls(_select(ratios, features, "features"), level).plot(ax)
+        middle, lower, upper = (np.log(ratios[column]) for column in _RATIO_COLUMNS)
+        clarity = (middle.abs() / (upper - lower)).groupby("feature").max()
+        shown = ratios.index.isin(clarity.nlargest(_MAX_RATIOS).index, level="feature")
+        return cls(ratios[shown], level).plot(ax)
+
+    def plot(self, ax: Axes | None = None) -> Self:
+        """Draw on ``ax``, or on a new figure."""
+        from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+
+        models, features = (self.ratios.index.unique(level) for level in (0, 1))
+        ax = axes_or_new(ax, height=1.4 + len(features) * (0.2 + 0.1 * len(models)))
+        for number, name in enumerate(models):
+            table = self.ratios.xs(name, level=0)
+            middle, lower, upper = table.to_numpy().T
+            offset = 0.7 * ((number + 0.5) / len(models) - 0.5)
+            y = features.get_indexer(table.index) + offset
+            (points,) = ax.plot(middle, y, "o", markersize=4.5, label=str(name))
+            ax.hlines(y, lower, upper, color=points.get_color())
+        ax.axvline(1, **GUIDE)
+        ax.set_yticks(range(len(features)), list(features))
+        ax.set(
+            xscale="log",
+            ylim=(len(features) - 0.5, -0.5),
+            xlabel=f"Time ratio per unit, with {100 * self.level:g}% interval",
+        )
+        span = np.divide(*ax.get_xlim()[::-1])
+        steps = (1, 2, 5) if span < 500 else (1,)
+        ax.xaxis.set_major_locator(
+            MaxNLocator(6) if span < 8 else LogLocator(subs=steps)
+        )
+        ax.xaxis.set_minor_locator(NullLocator())
+        ax.xaxis.set_major_formatter("{x:g}")
+        if len(models) > 1:
+            ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
+        return self._drawn_on(ax)
+
+
+@dataclass(eq=False, repr=False)
+class ErrorDensityDisplay(Display):
+    """The fitted density of the errors, against its symmetric version.
+
+    Attributes
+    ----------
+    chart : named tuple
+        ``x``, the posterior mean density in ``values``, and its ``band``.
+    symmetric : ndarray or None
+        The density with the skew set to zero; None unless the model is a skewed
+        two-piece one.
+    ax_, figure_ : matplotlib Axes and Figure
+    """
+
+    chart: Chart
+    symmetric: FloatArray | None
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, *, level: float = 0.95, ax: Axes | None = None
+    ) -> Self:
+        """Draw the density of ``scale * error``.
+
+        Parameters
+        ----------
+        estimator : fitted estimator, pipeline or search
+        level : float, default=0.95
+            The probability of the credible band.
+        ax : matplotlib Axes, default=None
+
+        Returns
+        -------
+        ErrorDensityDisplay
+        """
+        fit = fitted(estimator)._fit
+        errors, scale = fit.draws.errors, fit.draws.scale
+        with np.errstate(all="ignore"):
+            quantiles = errors.ppf(np.array([[0.002], [0.25], [0.75], [0.998]]))
+            least, lower, upper, most = np.median(scale * quantiles, axis=1)
+            # Heavy tails would squeeze the peak into a spike.
+            least = max(least, lower - 3 * (upper - lower))
+            most = min(most, upper + 3 * (upper - lower))
+            versions = [errors]
+            if isinstance(errors, TwoPieceErrors) and np.any(errors.skew):
+                versions.append(replace(errors, skew=0.0))
+                least, most = (
+                    min(least, -(most - least) / 2),
+                    max(most, (most - least) / 2),
+                )
+            x = np.linspace(least, most, 301)
+            density, *symmetric = (
+                np.exp(version.logpdf(x[:, None] / scale)) / scale
+                for version in versions
+            )
+        chart = Chart(
+            x,
+            density.mean(axis=1)[None],
+            central_limits(density, read_level(level))[:, None],
+            "Error in log time" if fit.problem.observations.log_time else "Error",
+            "Density",
+        )
+        return cls(chart, symmetric[0].mean(axis=1) if symmetric else None).plot(ax)
+
+    def plot(self, ax: Axes | None = None) -> Self:
+        """Draw on ``ax``, or on a new figure."""
+        ax = axes_or_new(ax)
+        if self.symmetric is not None:
+            ax.plot(self.chart.x, self.symmetric, label="Without skew", **GUIDE)
+        return self._drawn_on(self.chart.draw(ax, ["Fitted"]))
+
+
+@dataclass(eq=False, repr=False)
+class TraceDisplay(Display):
+    """The draws in sampling order, with a panel for each parameter.
+
+    Attributes
+    ----------
+    traces : dict
+        Arrays of shape (chain, draw), by parameter.
+    ax_ : ndarray of matplotlib Axes
+    figure_ : matplotlib Figure
+    """
+
+    traces: dict[str, FloatArray]
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        *,
+        parameters: Sequence[str] | None = None,
+        ax: Axes | Sequence[Axes] | None = None,
+    ) -> Self:
+        """Draw the traces of the first four chains.
+
+        Parameters
+        ----------
+        estimator : fitted estimator, pipeline or search
+        parameters : sequence of str, default=None
+            Names of features or other parameters. By default the intercept, the
+            first five coefficients and the parameters of the errors.
+        ax : matplotlib Axes, or one for each parameter, default=None
+            A single Axes gives up its space to the panels.
+
+        Returns
+        -------
+        TraceDisplay
+        """
+        fit = fitted(estimator)._fit
+        table = parameter_table(fit.draws, feature_names(estimator))
+        if parameters is None:
+            aliased = fit.problem.design.aliased
+            hidden = aliased | (np.cumsum(~aliased) > _MAX_TRACED_COEFFICIENTS)
+            table = table.iloc[
+                np.delete(np.arange(len(table)), 1 + np.flatnonzero(hidden))
+            ]
+        else:
+            table = _select(table, parameters, "parameters")
+        traces = table.to_numpy().reshape(len(table), fit.n_chains, -1)
+        return cls(dict(zip(table.index, traces, strict=True))).plot(ax)
+
+    def plot(self, ax: Axes | Sequence[Axes] | None = None) -> Self:
+        """Draw in the space of one Axes, on one for each parameter, or anew."""
+        count = len(self.traces)
+        panels: Any = np.ravel(
+            axes_or_new(None, 0.6 + 1.05 * count) if ax is None else ax
+        )  # type: ignore[arg-type]
+        if len(panels) == 1 < count:
+            grid = panels[0].get_subplotspec().subgridspec(count, 1)
+            panels[0].remove()
+            panels = grid.subplots(sharex=True)
+        if len(panels) != count:
+            raise ValueError(f"Got {len(panels)} axes for {count} parameters.")
+        for panel, (name, chains) in zip(panels, self.traces.items(), strict=True):
+            panel.plot(chains[:_MAX_TRACED_CHAINS].T, linewidth=0.4, alpha=0.7)
+            if chains.min() > 0 and chains.max() > 20 * np.median(chains):
+                panel.set_yscale("log")
+            panel.margins(x=0)
+            panel.set_ylabel(name, rotation=0, ha="right", va="center")
+        panels[-1].set_xlabel("Draw")
+        self._drawn_on(panels[0])
+        self.ax_ = panels
+        return self
