@@ -1,6 +1,41 @@
 """Flexible Bayesian survival regression as scikit-learn estimators."""
 
-from skflexsurv._data.targets import make_target
-from skflexsurv.exceptions import ImproperPosteriorError, PriorWarning
+from importlib.metadata import version as _version
 
-__all__ = ["ImproperPosteriorError", "PriorWarning", "make_target"]
+# Importing scikit-survival makes Pipeline forward predict_survival_function.
+import sksurv as _sksurv  # noqa: F401
+
+from skflexsurv import exceptions, families, metrics
+from skflexsurv._comparison import compare
+from skflexsurv._data.propriety import Propriety
+from skflexsurv._data.targets import make_target
+from skflexsurv._estimators._rate_mixture import RMWAFTRegressor
+from skflexsurv._estimators._two_piece import (
+    BayesianTwoPieceAFT,
+    BayesianTwoPieceRegressor,
+)
+from skflexsurv._prediction import SurvivalCurve, SurvivalCurves
+from skflexsurv.exceptions import (
+    ImproperPosteriorError,
+    PriorWarning,
+    UnidentifiedRowWarning,
+)
+
+__version__ = _version("skflexsurv")
+
+__all__ = [
+    "BayesianTwoPieceAFT",
+    "BayesianTwoPieceRegressor",
+    "ImproperPosteriorError",
+    "PriorWarning",
+    "Propriety",
+    "RMWAFTRegressor",
+    "SurvivalCurve",
+    "SurvivalCurves",
+    "UnidentifiedRowWarning",
+    "compare",
+    "exceptions",
+    "families",
+    "make_target",
+    "metrics",
+]

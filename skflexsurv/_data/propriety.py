@@ -245,7 +245,7 @@ class _Check:
             rank = self._decompose(rows[tie.rows]).basis.shape[1] + 1
             if collapses(rank):
                 return Obstacle(
-                    f"{tie.describe()}, on which tails this heavy let the scale collapse"
+                    f"{tie.describe()}, on which heavy tails let the scale collapse"
                 )
         return None
 

@@ -1,0 +1,304 @@
+"""Fitting, input checks and storage, shared by the estimators."""
+
+import warnings
+from abc import ABCMeta, abstractmethod
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from skflexsurv._data.design import Design
+from skflexsurv._data.limits import check_dense_size, check_fit_size
+from skflexsurv._data.observations import Observations
+from skflexsurv._data.propriety import Obstacle, Propriety, prove_propriety
+from skflexsurv._data.targets import (
+    distinct_times,
+    read_bounds,
+    read_target,
+    smallest_positive,
+    to_log_time,
+)
+from skflexsurv._data.ties import refuse_collapse
+from skflexsurv._estimators._proper_prior import automatic_coef_sd, proper_prior
+from skflexsurv._inference.problem import Fit, Problem
+from skflexsurv._inference.sampling import SAMPLERS, sample_posterior
+from skflexsurv._inference.storage import from_state, to_state
+from skflexsurv._threads import serial_blas
+from skflexsurv._typing import FloatArray
+from skflexsurv.exceptions import ImproperPosteriorError, PriorWarning
+from skflexsurv.families._errors import ErrorModel
+from skflexsurv.families._priors import InverseGammaPrior
+
+Seed = int | np.random.RandomState | np.random.Generator | None
+POSITIVE = Interval(Real, 0, None, closed="neither")
+PAIR = [StrOptions({"auto"}), "array-like"]
+
+_POINTS = ("intercept", "coef", "scale", "skew", "df", "shape", "theta")
+_DERIVED = ("_fit", "_cache", "posterior_", *(f"{name}_" for name in _POINTS))
+
+
+def positive_pair(name: str, value: ArrayLike) -> tuple[float, float]:
+    """Validate the two parameters of a beta or gamma prior."""
+    pair = np.asarray(value, dtype=object)
+    if pair.shape != (2,) or not all(
+        isinstance(v, Real) and 0 < v < np.inf for v in pair
+    ):
+        raise ValueError(
+            f"{name} must be 'auto' or a pair of positive numbers; got {value!r}."
+        )
+    return float(pair[0]), float(pair[1])
+
+
+def _refuse_unplaced(observations: Observations) -> None:
+    """Raise if every row is open on the same side."""
+    informative = observations.informative
+    if not (observations.upper[informative] < np.inf).any():
+        raise ValueError(
+            "y has no event: every row with weight is right-censored, so the data "
+            "cannot place the distribution. Check the event coding (True is an "
+            "event), or stratify cross-validation by event."
+        )
+    if not (observations.lower[informative] > -np.inf).any():
+        raise ValueError(
+            "Every row of y is left-censored, so the data cannot place the "
+            "distribution. Check the lower bounds."
+        )
+
+
+class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
+    """A location-scale regression whose errors a subclass chooses."""
+
+    _log_time: ClassVar[bool] = True
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "coef_prior": [StrOptions({"auto", "flat"}), POSITIVE],
+        "n_draws": [Interval(Integral, 4, None, closed="left")],
+        "sampler": [StrOptions(set(SAMPLERS))],
+        "n_jobs": [
+            Interval(Integral, None, -1, closed="right"),
+            Interval(Integral, 1, None, closed="left"),
+            None,
+        ],
+        "random_state": ["random_state", np.random.Generator],
+        "verbose": [StrOptions({"auto"}), "verbose"],
+    }
+
+    coef_prior: str | float
+    n_draws: int
+    sampler: str
+    n_jobs: int | None
+    random_state: Seed
+    verbose: str | bool
+
+    @abstractmethod
+    def _error_model(self, proper_scale: InverseGammaPrior | None) -> ErrorModel:
+        """Return the model under the proper prior or, given None, the flat one."""
+
+    @staticmethod
+    @abstractmethod
+    def _fixed_values(model: Any) -> dict[str, float]:
+        """Return the parameters that the model holds fixed, as they are reported."""
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Sample the posterior.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Covariates, in any units. An intercept is always added.
+        y : array-like of shape (n_samples,)
+            The result of :func:`~skflexsurv.make_target`, scikit-survival's
+            structured array, or plain numbers, all of them observed.
+        sample_weight : array-like of shape (n_samples,), optional
+            Frequency weights: 2 stands for the row twice.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator. After an error it is unfitted.
+
+        Raises
+        ------
+        ImproperPosteriorError
+            If ``coef_prior="flat"`` and the posterior cannot be shown proper.
+
+        Warns
+        -----
+        PriorWarning
+            If ``coef_prior="auto"`` has to use the proper prior.
+        sklearn.exceptions.ConvergenceWarning
+            If the sampler stops short of its effective sample size.
+        """
+        self._forget()
+        try:
+            self._validate_params()
+            rows = self._read_rows(X, reset=True)
+            observations = self._read_training_target(y, sample_weight, len(rows))
+            with serial_blas():
+                fit, self.propriety_ = self._sample(rows, observations)
+            self._adopt(fit)
+        except BaseException:  # Ctrl-C too
+            self._forget()
+            raise
+        return self
+
+    def _forget(self) -> None:
+        for name in list(vars(self)):
+            if name.endswith("_") or name in (*_DERIVED, "_earliest_time"):
+                delattr(self, name)
+
+    def _read_rows(self, X: Any, reset: bool) -> FloatArray:
+        """Return dense rows; at fit, a copy."""
+        if reset and len(getattr(X, "shape", ())) == 2:  # before anything is copied
+            check_fit_size(X.shape[0], X.shape[1], self.n_draws)
+        X = validate_data(
+            self,
+            X,
+            reset=reset,
+            accept_sparse="csr",
+            dtype=np.float64,
+            order="C",
+            copy=reset,
+        )
+        if reset:
+            check_fit_size(X.shape[0], X.shape[1], self.n_draws)
+        if sparse.issparse(X):
+            check_dense_size(*X.shape)
+            return X.toarray()
+        return X
+
+    def _read_training_target(
+        self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int
+    ) -> Observations:
+        observations = read_bounds(y, sample_weight)
+        if len(observations) != n_rows:
+            raise ValueError(
+                f"X and y have inconsistent numbers of samples: {n_rows} and "
+                f"{len(observations)}."
+            )
+        self._earliest_time = None
+        if self._log_time:
+            self.unique_times_ = distinct_times(observations)
+            self._earliest_time = smallest_positive(self.unique_times_)
+            observations = to_log_time(observations, self._earliest_time)
+        _refuse_unplaced(observations)
+        return observations
+
+    def _sample(
+        self, X: FloatArray, observations: Observations
+    ) -> tuple[Fit, Propriety]:
+        """Choose between the flat and the proper prior, and sample."""
+        default_names = [f"x{j}" for j in range(X.shape[1])]
+        names = list(getattr(self, "feature_names_in_", default_names))
+        weight = observations.weight * observations.informative
+        model = self._error_model(None)
+        rng = np.random.default_rng(self._seed())
+
+        def sample(problem: Problem) -> Fit:
+            return sample_posterior(
+                problem,
+                n_draws=int(self.n_draws),
+                sampler=self.sampler,
+                rng=rng,
+                n_jobs=self.n_jobs,
+                verbose=self.verbose,
+                feature_names=names,
+            )
+
+        obstacle = None
+        if isinstance(self.coef_prior, str):
+            design = Design.from_data(X, weight, flat=True)
+            outcome = prove_propriety(X, observations, design, model, names)
+            if isinstance(outcome, Propriety):
+                try:
+                    return sample(
+                        Problem(X, observations, design, model, None)
+                    ), outcome
+                except ImproperPosteriorError:
+                    outcome = Obstacle(
+                        "the scale collapsed towards 0 while sampling, as it does "
+                        "when the model fits many events exactly"
+                    )
+            obstacle = outcome
+            if self.coef_prior == "flat":
+                raise ImproperPosteriorError(
+                    f"The posterior under the flat prior cannot be shown proper, "
+                    f"because {obstacle.cause}. Use coef_prior='auto', or a number, "
+                    "for the proper prior."
+                )
+
+        design = Design.from_data(X, weight, flat=False)
+        if isinstance(self.coef_prior, str):
+            coef_sd = automatic_coef_sd(int((~design.aliased).sum()), observations)
+        else:
+            coef_sd = float(self.coef_prior)
+        location, scale = proper_prior(observations, coef_sd, model.fixed_scale)
+        fit = sample(
+            Problem(X, observations, design, self._error_model(scale), location)
+        )
+        refuse_collapse(observations, fit.draws.model, fit.draws.scale)
+        cause, columns = obstacle or (None, ())
+        if obstacle:
+            warnings.warn(
+                f"Using the proper prior instead of the flat one, because {cause}. "
+                f"To choose it without this warning, pass coef_prior={coef_sd:.3g}.",
+                PriorWarning,
+                stacklevel=3,
+            )
+        theorem = "a proper prior gives a proper posterior"
+        return fit, Propriety("proper", theorem, cause, columns, coef_sd)
+
+    def _seed(self) -> Any:
+        if isinstance(self.random_state, np.random.RandomState):
+            return self.random_state.randint(2**32, size=4, dtype=np.uint64)
+        return self.random_state  # None draws fresh entropy, not the global state
+
+    def _adopt(self, fit: Fit) -> None:
+        """Set every attribute that follows from the draws."""
+        self._fit = fit
+        self._cache: dict[str, Any] = {}
+        self.posterior_ = {name: v.copy() for name, v in fit.posterior.items()}
+        points: dict[str, Any] = self._fixed_values(fit.draws.model)
+        for name in self.posterior_.keys() & _POINTS:
+            median = np.median(self.posterior_[name], axis=(0, 1))
+            points[name] = median if name == "coef" else float(median)
+        for name in sorted(points):
+            setattr(self, f"{name}_", points[name])
+
+    def _validate_rows(self, X: ArrayLike) -> FloatArray:
+        """Return new rows, checked against the training columns."""
+        check_is_fitted(self)
+        return self._fit.problem.design.identify(self._read_rows(X, reset=False))
+
+    def _read_target(
+        self, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Observations:
+        """Return a new target, read as the training target was."""
+        check_is_fitted(self)
+        return read_target(
+            y, sample_weight, log_time=self._log_time, earliest_time=self._earliest_time
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: v for name, v in vars(self).items() if name not in _DERIVED}
+        if hasattr(self, "_fit"):
+            state["_fit"] = to_state(self._fit)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_fit" in state:
+            self._adopt(from_state(state["_fit"]))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.positive_only = self._log_time
+        return tags

@@ -1,0 +1,81 @@
+"""Docstring entries that several estimators share."""
+
+from inspect import cleandoc
+from string import Template
+from typing import TypeVar
+
+T = TypeVar("T", bound=type)
+
+_ENTRIES = {
+    "two_piece_parameters": """\
+family : str or skflexsurv.families.Baseline, default="logistic"
+    The symmetric baseline: ``"normal"``, ``"logistic"``, ``"laplace"``,
+    ``"student_t"``, ``"generalized_hyperbolic"``, or an object such as
+    ``StudentT(df=4)``.
+skew : "estimate" or float, default="estimate"
+    A number in (-1, 1) fixes the skew, always on the epsilon scale: 0 is the
+    symmetric model, and positive values give a longer left tail.
+skew_prior : "auto" or (float, float), default="auto"
+    The beta prior on ``(1 - skew) / 2``, the errors' mass above their mode.
+    ``"auto"`` is Jeffreys' (0.5, 0.5) with the flat prior and (2, 2) with the
+    proper prior.
+scale_prior_power : float, default=1.0
+    The flat prior has density ``scale ** -scale_prior_power``. The proper prior
+    does not use it.
+skew_parameterization : {"epsilon", "inverse_scale"}, default="epsilon"
+    The right and left scales are ``scale * (1 - skew)`` and ``scale * (1 + skew)``,
+    or ``scale * skew`` and ``scale / skew``. The likelihood is the same; the
+    reported values differ, and so does the prior if ``scale_prior_power != 1``.""",
+    "response": """\
+response : {"time", "risk"}, default="time"
+    What `predict` returns: the median time, or minus its logarithm for the
+    scikit-survival tools that assume a risk score.""",
+    "common_parameters": """\
+coef_prior : {"auto", "flat"} or float, default="auto"
+    ``"flat"`` is the papers' improper prior, and raises
+    :class:`~skflexsurv.ImproperPosteriorError` unless its posterior is provably
+    proper. A number selects the proper prior, with that sd on the coefficients of
+    standardised columns and response. ``"auto"`` is flat where that is safe, and
+    otherwise proper, with a :class:`~skflexsurv.PriorWarning`.
+n_draws : int, default=4000
+    Draws kept. Sampling goes on until every parameter's bulk effective sample size
+    is at least ``n_draws / 4``, or warns.
+sampler : {"auto", "independence", "hmc"}, default="auto"
+    None of them needs tuning.
+n_jobs : int, optional
+    Workers, as in joblib. The draws do not depend on it.
+random_state : int, numpy.random.RandomState or numpy.random.Generator, optional
+    Seeds the sampler. NumPy's global state is never used.
+verbose : "auto" or bool, default="auto"
+    Whether to show a progress bar. ``"auto"`` shows one in a terminal or notebook
+    once a fit passes about two seconds.""",
+    "two_piece_attributes": """\
+scale_, skew_ : float
+    Posterior medians, or the fixed skew, in ``skew_parameterization``.
+df_ : float
+    With Student's t only: the posterior median, or the fixed value.""",
+    "unique_times": """\
+unique_times_ : ndarray of shape (n_times,)
+    The distinct times of events and censoring in the training data.""",
+    "common_attributes": """\
+coef_ : ndarray of shape (n_features_in_,)
+    Posterior medians in the units of ``X``; 0 for an aliased column.
+intercept_ : float
+    Posterior median.
+posterior_ : dict of str to ndarray
+    Equally weighted draws of each estimated parameter, of shape (chain, draw), or
+    (chain, draw, n_features_in_) for ``"coef"``.
+propriety_ : Propriety
+    Which prior was used, and why the posterior is proper.
+n_features_in_ : int
+    The number of columns seen in `fit`.
+feature_names_in_ : ndarray of shape (n_features_in_,)
+    Their names, if ``X`` had names that are all strings.""",
+}
+
+
+def public_estimator(cls: T) -> T:
+    """Fill in the shared entries, and make pickles refer to the top-level package."""
+    cls.__doc__ = Template(cleandoc(cls.__doc__ or "")).substitute(_ENTRIES)
+    cls.__module__ = "skflexsurv"
+    return cls

@@ -1,0 +1,207 @@
+"""Regression with two-piece errors, on log time or on a real response."""
+
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from skflexsurv._estimators._assessed import AssessmentMixin
+from skflexsurv._estimators._base import PAIR, BaseModel, Seed, positive_pair
+from skflexsurv._estimators._docstrings import public_estimator
+from skflexsurv._estimators._predictive import AFTPredictionMixin, LinearPredictionMixin
+from skflexsurv._estimators._proper_prior import SKEW_PRIOR
+from skflexsurv.families import Baseline, StudentT, get_baseline
+from skflexsurv.families._priors import InverseGammaPrior, PowerPrior
+from skflexsurv.families._two_piece import TwoPieceModel
+
+_JEFFREYS = (0.5, 0.5)
+
+
+class _TwoPiece(AssessmentMixin, BaseModel):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **BaseModel._parameter_constraints,
+        "family": [str, Baseline],
+        "skew": [StrOptions({"estimate"}), Interval(Real, -1, 1, closed="neither")],
+        "skew_prior": PAIR,
+        "scale_prior_power": [Interval(Real, 0, None, closed="left")],
+        "skew_parameterization": [StrOptions({"epsilon", "inverse_scale"})],
+    }
+
+    family: str | Baseline
+    skew: str | float
+    skew_prior: str | tuple[float, float]
+    scale_prior_power: float
+    skew_parameterization: str
+
+    def _error_model(self, proper_scale: InverseGammaPrior | None) -> TwoPieceModel:
+        if isinstance(self.skew_prior, str):
+            skew_prior = SKEW_PRIOR if proper_scale else _JEFFREYS
+        else:
+            skew_prior = positive_pair("skew_prior", self.skew_prior)
+        return TwoPieceModel(
+            get_baseline(self.family),
+            None if isinstance(self.skew, str) else float(self.skew),
+            skew_prior,
+            proper_scale or PowerPrior(float(self.scale_prior_power)),
+            self.skew_parameterization,
+        )
+
+    @staticmethod
+    def _fixed_values(model: TwoPieceModel) -> dict[str, float]:
+        values = {}
+        if (skew := model.skew) is not None:
+            epsilon = model.parameterization == "epsilon"
+            values["skew"] = (
+                skew if epsilon else float(np.sqrt((1 - skew) / (1 + skew)))
+            )
+        if isinstance(model.baseline, StudentT) and model.baseline.df != "estimate":
+            values["df"] = float(model.baseline.df)
+        return values
+
+
+@public_estimator
+class BayesianTwoPieceAFT(AFTPredictionMixin, _TwoPiece):
+    """Accelerated failure time model with skewed, possibly heavy-tailed errors.
+
+    ``log(time) = intercept + X @ coef + scale * error``, where the error is a
+    symmetric baseline stretched differently on each side of its mode [1]_. A positive
+    coefficient means longer life.
+
+    Parameters
+    ----------
+    $two_piece_parameters
+    $response
+    $common_parameters
+
+    Attributes
+    ----------
+    $two_piece_attributes
+    $unique_times
+    $common_attributes
+
+    See Also
+    --------
+    RMWAFTRegressor : Weibull times with unobserved heterogeneity.
+    BayesianTwoPieceRegressor : The same errors on a real-valued response.
+
+    References
+    ----------
+    .. [1] F. J. Rubio and K. Yu, "Flexible objective Bayesian linear regression with
+       applications in survival analysis".
+
+    Examples
+    --------
+    >>> from sksurv.datasets import load_veterans_lung_cancer
+    >>> from skflexsurv import BayesianTwoPieceAFT
+    >>> X, y = load_veterans_lung_cancer()
+    >>> X = X[["Age_in_years", "Karnofsky_score"]]
+    >>> model = BayesianTwoPieceAFT(random_state=0).fit(X, y)
+    >>> model.coef_.round(2)[1].item()
+    0.04
+    >>> model.predict_survival_function(X[:3])([30, 90, 365]).shape
+    (3, 3)
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **_TwoPiece._parameter_constraints,
+        "response": [StrOptions({"time", "risk"})],
+    }
+
+    def __init__(
+        self,
+        *,
+        family: str | Baseline = "logistic",
+        skew: str | float = "estimate",
+        skew_prior: str | tuple[float, float] = "auto",
+        scale_prior_power: float = 1.0,
+        skew_parameterization: str = "epsilon",
+        response: str = "time",
+        coef_prior: str | float = "auto",
+        n_draws: int = 4000,
+        sampler: str = "auto",
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: str | bool = "auto",
+    ) -> None:
+        self.family = family
+        self.skew = skew
+        self.skew_prior = skew_prior
+        self.scale_prior_power = scale_prior_power
+        self.skew_parameterization = skew_parameterization
+        self.response = response
+        self.coef_prior = coef_prior
+        self.n_draws = n_draws
+        self.sampler = sampler
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+
+@public_estimator
+class BayesianTwoPieceRegressor(LinearPredictionMixin, _TwoPiece):
+    """Linear regression with skewed, possibly heavy-tailed errors.
+
+    ``y = intercept + X @ coef + scale * error``, for a real-valued and possibly
+    censored ``y`` [1]_. With ``family="laplace"`` and ``skew=2 * q - 1`` this is
+    Bayesian quantile regression: ``intercept_ + X @ coef_`` estimates quantile ``q``.
+
+    Parameters
+    ----------
+    $two_piece_parameters
+    $common_parameters
+
+    Attributes
+    ----------
+    $two_piece_attributes
+    $common_attributes
+
+    See Also
+    --------
+    BayesianTwoPieceAFT : The same errors on log survival time.
+
+    References
+    ----------
+    .. [1] F. J. Rubio and K. Yu, "Flexible objective Bayesian linear regression with
+       applications in survival analysis".
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from skflexsurv import BayesianTwoPieceRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = BayesianTwoPieceRegressor(random_state=0).fit(X, y)
+    >>> round(model.score(X, y), 1)
+    0.5
+    >>> model.predict_quantile(X[:3], [0.05, 0.95]).shape
+    (3, 2)
+    """
+
+    _log_time = False
+
+    def __init__(
+        self,
+        *,
+        family: str | Baseline = "logistic",
+        skew: str | float = "estimate",
+        skew_prior: str | tuple[float, float] = "auto",
+        scale_prior_power: float = 1.0,
+        skew_parameterization: str = "epsilon",
+        coef_prior: str | float = "auto",
+        n_draws: int = 4000,
+        sampler: str = "auto",
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: str | bool = "auto",
+    ) -> None:
+        self.family = family
+        self.skew = skew
+        self.skew_prior = skew_prior
+        self.scale_prior_power = scale_prior_power
+        self.skew_parameterization = skew_parameterization
+        self.coef_prior = coef_prior
+        self.n_draws = n_draws
+        self.sampler = sampler
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
