@@ -1,0 +1,65 @@
+"""Where the observed part of the error distribution lies, as its form varies.
+
+Data pin down the quantiles that they cover, not the mode or the scale. Sampling the
+mean and spread of those quantiles, in place of the intercept and scale, straightens
+the posterior's ridges. The change is a shear with Jacobian 1, so this table needs
+only to be smooth, not exact.
+"""
+
+import numpy as np
+from scipy import ndimage
+
+from skflexsurv._data.observations import Censoring, Observations
+from skflexsurv._typing import FloatArray
+from skflexsurv.families._errors import ErrorModel
+
+_N_LEVELS = 8
+# Knots are even in asinh(free / 2). The first form parameter matters most.
+_KNOT_COUNTS = np.array([33, 9])
+_KNOT_REACH = np.array([3.2, 1.5])
+
+
+def observed_levels(observations: Observations) -> FloatArray:
+    """Return evenly spaced probabilities over the range that censoring leaves."""
+    rows = observations.informative
+    share = np.bincount(
+        observations.censoring[rows], observations.weight[rows], len(Censoring)
+    )
+    left, right = share[[Censoring.LEFT, Censoring.RIGHT]] / share.sum()
+    top = max(1 - right, 1e-4)
+    bottom = np.clip(left - right, 0, 0.9 * top)
+    return bottom + (top - bottom) * (np.arange(_N_LEVELS) + 0.5) / _N_LEVELS
+
+
+class Anchor:
+    """Mean and log sd of the error's quantiles at ``levels``, by the free form."""
+
+    def __init__(self, model: ErrorModel, levels: FloatArray, scale: float) -> None:
+        n_form = len(model.form_names)
+        counts, reach = _KNOT_COUNTS[:n_form], _KNOT_REACH[:n_form]
+        self._middle = (counts[:, None] - 1) / 2
+        self._density = self._middle / reach[:, None]
+        knots = np.indices(counts).reshape(n_form, counts.prod())
+        free = 2 * np.sinh((knots - self._middle) / self._density)
+        form, _ = model.constrain(free, np.full(free.shape[1], scale))
+        quantiles = model.errors(form).ppf(np.repeat(levels[:, None], free.shape[1], 1))
+        tables = np.nan_to_num(
+            [quantiles.mean(axis=0), np.log(quantiles.std(axis=0))], posinf=0, neginf=0
+        )
+        self._tables = [
+            ndimage.spline_filter(table.reshape(counts), mode="mirror")
+            if n_form
+            else table
+            for table in tables
+        ]
+
+    def __call__(self, free: FloatArray) -> list[FloatArray]:
+        """Return the mean and the log sd for ``free``, of shape (names, draws)."""
+        if not len(free):
+            return self._tables
+        at = np.arcsinh(free / 2) * self._density + self._middle
+        at = at.clip(0, 2 * self._middle)
+        return [
+            ndimage.map_coordinates(table, at, mode="mirror", prefilter=False)
+            for table in self._tables
+        ]

@@ -1,0 +1,119 @@
+"""A normal approximation to the posterior, from which both samplers start."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+
+from skflexsurv._inference.posterior import LogPosterior
+from skflexsurv._typing import FloatArray
+
+Objective = Callable[[FloatArray], tuple[FloatArray, FloatArray]]
+
+_MOST_ROUNDS = 6
+_STEP = 1e-6
+_INFORMATION_PER_EVENT = 0.5  # about a location, at scale 1: the families have 1/3 to 1
+
+
+class Normal(NamedTuple):
+    """A normal distribution with covariance ``factor @ factor.T``."""
+
+    mean: FloatArray
+    factor: FloatArray  # lower triangular
+
+
+def approximate(posterior: LogPosterior) -> Normal:
+    """Fit a normal where the posterior's mass is, which its mode need not be."""
+    objective = _with_volume(posterior)
+    point = posterior.start
+    precision = np.full(posterior.dimension, 1 + posterior.n_events)
+    precision[: posterior.n_form] = 1 + posterior.n_events / 10
+    precision[posterior.n_lead :] += posterior.coef_precision
+    factor = np.diag(precision**-0.5)
+    # Secants as long as a typical draw's distance smooth over the Laplace's kinks.
+    radius = np.full(posterior.dimension, max(1.5, np.sqrt(posterior.n_coef)))
+    radius[: posterior.n_lead] = 1.5
+    for _ in range(_MOST_ROUNDS):
+        point = climb(objective, point, factor, tolerance=0.1)
+        curvature, axes, slope = _secant_curvature(objective, point, factor, radius)
+        root = factor @ (axes / np.sqrt(curvature))
+        factor = np.linalg.qr(root.T, mode="r").T
+        factor *= np.sign(factor.diagonal())
+        distance = np.linalg.norm(slope @ axes / np.sqrt(curvature))
+        if distance < 0.5 and 0.04 < curvature.min() and curvature.max() < 10:
+            break
+    return Normal(point, factor)
+
+
+def climb(
+    objective: Objective,
+    start: FloatArray,
+    factor: FloatArray,
+    tolerance: float,
+    most_steps: int = 60,
+) -> FloatArray:
+    """Maximise, in the coordinates that ``factor`` whitens, until the slope is small."""
+    heights: list[float] = []
+
+    def descent(step: FloatArray) -> tuple[float, FloatArray]:
+        value, gradient = objective((start + factor @ step)[:, None])
+        heights.append(value[0])
+        drop = heights[0] - value[0]
+        # The line search backs off from a large value, but not from an infinite one.
+        return (drop if drop < 1e10 else 1e10), -factor.T @ gradient[:, 0]
+
+    result = minimize(
+        descent,
+        np.zeros(len(start)),
+        jac=True,
+        method="L-BFGS-B",
+        options={
+            "gtol": tolerance,
+            "ftol": 1e-3 * tolerance**3,
+            "maxfun": most_steps,
+            "maxls": 10,
+        },
+    )
+    return start + factor @ result.x
+
+
+def _with_volume(posterior: LogPosterior) -> Objective:
+    """Add to the log posterior the log volume that the coefficients have room in.
+
+    The joint mode favours narrow spikes, at skew ±1 or a small scale. With the volume
+    the objective approximates the lead's marginal density.
+    """
+    n_lead = posterior.n_lead
+    steps = _STEP * np.eye(n_lead, n_lead + 1, 1)[:, :, None]
+    precision = np.append(posterior.coef_precision, 0.0)[:, None]
+    information = _INFORMATION_PER_EVENT * posterior.n_events * posterior.unit**2
+
+    def objective(points: FloatArray) -> tuple[FloatArray, FloatArray]:
+        value, gradient = posterior.with_gradient(points)
+        lead = (points[:n_lead, None] + steps).reshape(n_lead, -1)
+        (_, _, scale, form), _ = posterior.parameters(lead)
+        width = scale * posterior.problem.model.location_width(form)
+        volume = -0.5 * np.log(information / width**2 + precision).sum(axis=0)
+        volume = volume.reshape(n_lead + 1, -1)
+        gradient[:n_lead] += np.nan_to_num(volume[1:] - volume[0]) / _STEP
+        return value + volume[0], gradient
+
+    return objective
+
+
+def _secant_curvature(
+    objective: Objective, point: FloatArray, factor: FloatArray, radius: FloatArray
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Return the eigenvalues and axes of the whitened curvature, and the mean slope."""
+    offsets = factor * radius
+    value, gradient = objective(point[:, None] + np.hstack([offsets, -offsets]))
+    ahead, behind = np.hsplit(factor.T @ gradient, 2)
+    matrix = (behind - ahead) / (2 * radius)
+    # A step off the support says only that this axis is too long.
+    fell = np.flatnonzero(~np.isfinite(value).reshape(2, -1).all(axis=0))
+    matrix[:, fell] = matrix[fell] = 0
+    matrix[fell, fell] = np.inf
+    curvature, axes = np.linalg.eigh(((matrix + matrix.T) / 2).clip(-1e4, 1e4))
+    slope = np.median(np.hstack([ahead, behind]), axis=1)
+    return np.abs(curvature).clip(1e-3, 1e4), axes, slope

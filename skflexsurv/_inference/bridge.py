@@ -1,0 +1,45 @@
+"""The marginal likelihood from posterior draws, by bridge sampling."""
+
+import numpy as np
+from arviz_stats.base import array_stats
+from scipy.optimize import brentq
+from scipy.special import expit
+
+from skflexsurv._inference.approximation import Normal
+from skflexsurv._inference.posterior import LogPosterior
+from skflexsurv._inference.proposal import Proposal
+from skflexsurv._inference.sample import Evidence
+from skflexsurv._typing import FloatArray
+
+
+def bridge_evidence(
+    posterior: LogPosterior,
+    normal: Normal,
+    points: FloatArray,
+    log_density: FloatArray,
+    rng: np.random.Generator,
+) -> Evidence:
+    """Apply Meng and Wong's (1996) estimator to chains that lie end to end.
+
+    Half the points shape the other end of the bridge and the rest cross it: using
+    any for both would bias the result.
+    """
+    half = points.shape[1] // 2
+    proposal = Proposal.fit(
+        normal, posterior.n_lead, points[:, :half], np.full(half, 1 / half), half / 3
+    )
+    sampled = log_density[half:] - proposal.log_density(points[:, half:])
+    fresh, log_proposal = proposal.sample(len(sampled), rng)
+    proposed = np.nan_to_num(posterior(fresh) - log_proposal, nan=-np.inf)
+
+    def imbalance(log_evidence: float) -> float:
+        return (
+            expit(proposed - log_evidence).sum() - expit(log_evidence - sampled).sum()
+        )
+
+    low = min(sampled.min(), proposed.max()) - 50
+    log_evidence = brentq(imbalance, low, sampled.max() + 50, xtol=1e-8)
+    there, back = expit(proposed - log_evidence), expit(log_evidence - sampled)
+    back_ess = float(array_stats.ess(back[None], method="mean"))
+    variance = there.var() / len(there) + back.var() / back_ess
+    return Evidence(log_evidence, float(np.sqrt(variance) / there.mean()))

@@ -1,0 +1,149 @@
+"""The log posterior in the samplers' coordinates.
+
+A batch of points has shape (dimension, draws). Its rows are the free form
+parameters, the log spread (if the scale is estimated) and the centre, together
+called the *lead*, and then the coefficients of the whitened columns. See `Anchor`
+for spread and centre.
+"""
+
+import numpy as np
+
+from skflexsurv._data.observations import Censoring
+from skflexsurv._inference.anchor import Anchor, observed_levels
+from skflexsurv._inference.draws import Draws
+from skflexsurv._inference.problem import Problem
+from skflexsurv._inference.progress import Progress
+from skflexsurv._inference.total_likelihood import Parameters, TotalLikelihood
+from skflexsurv._typing import FloatArray
+
+_STEP = 1e-6  # of the finite differences; the accept step absorbs their error
+_LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
+
+
+class LogPosterior:
+    """Likelihood times prior, normalised so that it integrates to the evidence."""
+
+    def __init__(
+        self, problem: Problem, n_jobs: int | None, progress: Progress
+    ) -> None:
+        observations, model = problem.observations, problem.model
+        self.problem, self.progress = problem, progress
+        self.n_form = len(model.form_names)
+        self.n_lead = self.n_form + (model.fixed_scale is None) + 1
+        self.n_coef = problem.design.basis.shape[1]
+        self.dimension = self.n_lead + self.n_coef
+
+        weight = observations.weight[observations.informative]
+        right = observations.censoring[observations.informative] == Censoring.RIGHT
+        self.n_events = float(weight[~right].sum())
+        self._offset = float(np.average(observations.typical, weights=weight))
+        self.likelihood = TotalLikelihood(problem, self._offset, n_jobs, progress)
+
+        location, spread = self.likelihood.least_squares()
+        prior = problem.location_prior
+        if prior is not None:  # the rough fit may be exact
+            spread = max(spread, 0.03 * prior.intercept_sd)
+        self.unit = model.fixed_scale or spread or 1.0
+        self._anchor = Anchor(model, observed_levels(observations), self.unit)
+
+        self.coef_precision = np.zeros(self.n_coef)
+        self._log_constant = (self.n_coef + 1) * np.log(self.unit)
+        if prior is None:
+            self._log_constant += problem.design.log_volume
+        else:
+            coef_sd = prior.coef_sd * problem.design.spread
+            self.coef_precision = (self.unit / coef_sd) ** 2
+            self._log_constant -= np.log(coef_sd).sum() + np.log(prior.intercept_sd)
+            self._log_constant -= (self.n_coef + 1) * _LOG_ROOT_TWO_PI
+        shrunk = location[1:] / (1 + self.coef_precision / weight.sum())
+        self.start = self._locate(
+            np.zeros((self.n_form, 1)),
+            np.array([self.unit]),
+            location[:1],
+            shrunk[:, None],
+        )[:, 0]
+
+    def __call__(self, points: FloatArray) -> FloatArray:
+        """Return the log density of each point; ``-inf`` where it is undefined."""
+        parameters, log_prior = self.parameters(points)
+        value = self.likelihood(parameters) + log_prior + self._log_coef_prior(points)
+        return np.where(np.isfinite(value), value, -np.inf)
+
+    def with_gradient(
+        self, points: FloatArray, prior: bool = True
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return the log density and its gradient, which is zero where undefined.
+
+        With ``prior=False`` they are those of the likelihood alone.
+        """
+        n_lead, n_draws = self.n_lead, points.shape[1]
+        # Variants: the point itself, then a step in each lead coordinate, last first.
+        steps = _STEP * np.eye(n_lead, n_lead + 1, 1)[::-1, :, None]
+        lead = (points[:n_lead, None] + steps).reshape(n_lead, -1)
+        (intercept, _, scale, form), log_prior = self.parameters(lead)
+        shape = (n_lead + 1, n_draws)
+        values, slopes = self.likelihood.with_slopes(
+            Parameters(
+                intercept.reshape(shape),
+                self.unit * points[n_lead:],
+                scale.reshape(shape),
+                form.reshape(self.n_form, *shape),
+            )
+        )
+        if prior:
+            values += log_prior.reshape(shape) + self._log_coef_prior(points)
+            slopes -= _STEP * self.coef_precision[:, None] * points[n_lead:]
+        gradient = np.vstack([values[:0:-1] - values[0], slopes]) / _STEP
+        undefined = ~np.isfinite(gradient).all(axis=0)
+        gradient[:, undefined] = 0
+        return np.where(undefined, -np.inf, values[0]), gradient
+
+    def parameters(self, points: FloatArray) -> tuple[Parameters, FloatArray]:
+        """Return the model's parameters, and the log prior of the lead."""
+        model, prior = self.problem.model, self.problem.location_prior
+        free = points[: self.n_form]
+        mean, log_sd = self._anchor(free)
+        if model.fixed_scale is None:
+            scale = self.unit * np.exp(points[self.n_form] - log_sd)
+        else:
+            scale = np.full(points.shape[1], model.fixed_scale)
+        intercept = self.unit * points[self.n_lead - 1] - scale * mean
+        form, log_prior = model.constrain(free, scale)
+        if prior is not None:
+            away = intercept + (self._offset - prior.intercept_mean)
+            log_prior = log_prior - 0.5 * (away / prior.intercept_sd) ** 2
+        coef = self.unit * points[self.n_lead :]
+        return Parameters(intercept, coef, scale, form), log_prior + self._log_constant
+
+    def draws(self, points: FloatArray) -> Draws:
+        """Express points in the user's columns and units."""
+        (intercept, whitened, scale, form), _ = self.parameters(points)
+        design = self.problem.design
+        coef = design.basis @ whitened
+        intercept = intercept + self._offset - design.mean @ coef
+        return Draws(self.problem.model, intercept, coef, scale, form)
+
+    def points(self, draws: Draws) -> FloatArray:
+        """Invert `draws`, dropping any part of ``coef`` that the data cannot see."""
+        design = self.problem.design
+        sd = design.sd[:, None]
+        whitened = np.linalg.lstsq(sd * design.basis, sd * draws.coef)[0]
+        intercept = draws.intercept + design.mean @ draws.coef - self._offset
+        free = draws.model.unconstrain(draws.form, draws.scale)
+        return self._locate(free, draws.scale, intercept, whitened)
+
+    def _locate(
+        self,
+        free: FloatArray,
+        scale: FloatArray,
+        intercept: FloatArray,
+        coef: FloatArray,
+    ) -> FloatArray:
+        mean, log_sd = self._anchor(free)
+        estimated = self.problem.model.fixed_scale is None
+        spread = [np.log(scale / self.unit) + log_sd] if estimated else []
+        centre = (intercept + scale * mean) / self.unit
+        return np.vstack([free, *spread, centre, coef / self.unit])
+
+    def _log_coef_prior(self, points: FloatArray) -> FloatArray:
+        return -0.5 * self.coef_precision @ points[self.n_lead :] ** 2

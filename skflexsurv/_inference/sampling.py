@@ -1,0 +1,124 @@
+"""From a problem to its sampled posterior."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from skflexsurv._inference.approximation import approximate
+from skflexsurv._inference.draws import Draws
+from skflexsurv._inference.hmc import sample_hmc
+from skflexsurv._inference.independence import sample_independently
+from skflexsurv._inference.posterior import LogPosterior
+from skflexsurv._inference.problem import Fit, Problem
+from skflexsurv._inference.progress import Progress
+from skflexsurv._inference.sample import Promise, Shortfall
+from skflexsurv._threads import serial_blas
+from skflexsurv._typing import FloatArray
+from skflexsurv.exceptions import ImproperPosteriorError
+
+SAMPLERS = ("auto", "independence", "hmc")
+
+_COLLAPSED = 1e-7  # of the least-squares residuals' spread
+
+
+@serial_blas()
+@np.errstate(all="ignore")
+def sample_posterior(
+    problem: Problem,
+    *,
+    n_draws: int,
+    sampler: str,
+    rng: np.random.Generator,
+    n_jobs: int | None = None,
+    verbose: bool | int | str = False,
+    feature_names: Sequence[str] | None = None,
+) -> Fit:
+    """Sample until every bulk ESS is ``n_draws / 4``, or warn at the cap."""
+    with Progress(verbose) as progress:
+        posterior = LogPosterior(problem, n_jobs, progress)
+
+        def to_draws(points: FloatArray) -> Draws:
+            draws = _with_unseen_directions(posterior.draws(points), problem, rng)
+            _refuse_collapse(draws, posterior)
+            return draws
+
+        promise = Promise(n_draws, to_draws)
+        progress.expect(n_draws)
+        normal = approximate(posterior)
+        _refuse_collapse(posterior.draws(normal.mean[:, None]), posterior)
+        sample = None
+        if sampler != "hmc":
+            sample = sample_independently(
+                posterior, normal, promise, rng, may_give_up=sampler == "auto"
+            )
+        if sample is None:
+            sample = sample_hmc(posterior, normal, promise, rng)
+    if sample.shortfall is not None:
+        message = _describe(sample.shortfall, promise, problem, sampler, feature_names)
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return Fit(
+        problem, sample.draws, promise.n_chains, sample.sampler, *sample.evidence
+    )
+
+
+def _with_unseen_directions(
+    draws: Draws, problem: Problem, rng: np.random.Generator
+) -> Draws:
+    """Add the combinations of coefficients that X cannot see, from their prior."""
+    design, prior = problem.design, problem.location_prior
+    varying = ~design.aliased
+    if prior is None or varying.sum() == design.basis.shape[1]:
+        return draws
+    seen = design.basis * design.sd[:, None] * design.spread
+    unseen = rng.standard_normal(draws.coef.shape)
+    unseen -= seen @ (seen.T @ unseen)
+    unseen *= (varying * prior.coef_sd / design.sd)[:, None]
+    return replace(
+        draws,
+        intercept=draws.intercept - design.mean @ unseen,
+        coef=draws.coef + unseen,
+    )
+
+
+def _refuse_collapse(draws: Draws, posterior: LogPosterior) -> None:
+    flat = posterior.problem.location_prior is None
+    if flat and draws.scale.min() < _COLLAPSED * posterior.unit:
+        raise ImproperPosteriorError(
+            "The scale collapsed towards 0 while sampling: one hyperplane fits too "
+            "many of the events exactly, as tied times can, so the flat prior's "
+            "posterior is improper. Give rounded times as intervals, with "
+            "make_target(lower=, upper=), or use the proper prior, such as "
+            "coef_prior=2.5."
+        )
+
+
+def _describe(
+    shortfall: Shortfall,
+    promise: Promise,
+    problem: Problem,
+    sampler: str,
+    feature_names: Sequence[str] | None,
+) -> str:
+    name = shortfall.name
+    if name == "coef":
+        column = shortfall.column
+        name = f"the coefficient of {f'x{column}' if feature_names is None else feature_names[column]}"
+    remedies = []
+    if sampler != "auto":
+        remedies.append('sampler="auto"')
+    if "skew" in problem.model.form_names:
+        remedies.append(
+            "a prior that keeps the skew from ±1, such as skew_prior=(2, 2), or a fixed skew"
+        )
+    if problem.location_prior is None:
+        remedies.append("the proper prior, such as coef_prior=2.5")
+    else:
+        remedies.append("a smaller coef_prior")
+    return (
+        f"The sampler reached its cap with a bulk ESS of {shortfall.ess:.0f} for {name}, "
+        f"short of {promise.ess:.0f}, so the posterior may be inaccurate. "
+        f"Try {'; '.join(remedies)}; or fewer columns."
+    )

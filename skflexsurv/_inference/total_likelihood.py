@@ -1,0 +1,189 @@
+"""The weighted log likelihood of a whole data set, in tiles that fit the cache."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
+
+from skflexsurv._data.observations import Censoring
+from skflexsurv._inference.likelihood import TILE_SIZE, factors, log_factor
+from skflexsurv._inference.problem import Problem
+from skflexsurv._inference.progress import Progress
+from skflexsurv._threads import serial_blas
+from skflexsurv._typing import FloatArray
+from skflexsurv.families._errors import ErrorModel
+
+_TILE_ROWS = 2048
+_MOST_SHARDS = 64
+_PARALLEL_ABOVE = 8e6  # rows × draws; less is over before workers have started
+
+
+class Parameters(NamedTuple):
+    """Draws for whitened columns and a centred response.
+
+    For a gradient, all but ``coef`` have an axis of variants before that of the
+    draws. The second variant differs from the first in its intercept alone.
+    """
+
+    intercept: FloatArray
+    coef: FloatArray
+    scale: FloatArray
+    form: FloatArray
+
+
+@dataclass(frozen=True)
+class _Shard:
+    """Rows with one kind of factor: the unit of work that joblib hands out."""
+
+    model: ErrorModel
+    kind: Censoring
+    columns: FloatArray  # (bound, ones, whitened X) × rows
+    width: FloatArray
+    weight: FloatArray  # negative for the factors of delayed entry
+
+    def _tiles(
+        self, n_draws: int, variants: int
+    ) -> Iterator[tuple[slice, list[slice]]]:
+        n_rows = len(self.weight)
+        draws = min(n_draws, max(4, TILE_SIZE // (variants * min(n_rows, _TILE_ROWS))))
+        rows = TILE_SIZE // (variants * draws)
+        rows = -(-n_rows // max(1, round(n_rows / rows)))
+        row_blocks = [slice(at, at + rows) for at in range(0, n_rows, rows)]
+        for at in range(0, n_draws, draws):
+            yield slice(at, at + draws), row_blocks
+
+    def total(self, parameters: Parameters) -> FloatArray:
+        intercept, coef, scale, form = parameters
+        standardise = (np.vstack([np.ones_like(scale), -intercept, -coef]) / scale).T
+        total = np.zeros(len(scale))
+        for draws, row_blocks in self._tiles(len(scale), 1):
+            errors = self.model.errors(form[:, draws])
+            for rows in row_blocks:
+                z = standardise[draws] @ self.columns[:, rows]
+                values = log_factor(
+                    self.kind, errors, z.T, self.width[rows], scale[draws]
+                )
+                total[draws] += self.weight[rows] @ values
+        return total
+
+    def totals_and_slopes(self, parameters: Parameters) -> FloatArray:
+        intercept, coef, scale, form = parameters
+        variants, n_draws = scale.shape
+        residualise = np.vstack([np.ones(n_draws), -intercept[0], -coef]).T
+        shift, inverse = (intercept - intercept[0])[..., None], 1 / scale[..., None]
+        result = np.zeros((variants + len(coef), n_draws))
+        for draws, row_blocks in self._tiles(n_draws, variants):
+            scales = scale[:, draws].ravel()
+            errors = self.model.errors(form[..., draws].reshape(len(form), len(scales)))
+            for rows in row_blocks:
+                columns, weight = self.columns[:, rows], self.weight[rows]
+                z = residualise[draws] @ columns - shift[:, draws]
+                z *= inverse[:, draws]
+                values = log_factor(
+                    self.kind,
+                    errors,
+                    z.reshape(len(scales), -1).T,
+                    self.width[rows],
+                    scales,
+                ).T.reshape(z.shape)
+                result[:variants, draws] += values @ weight
+                change = values[1] - values[0]
+                change *= weight
+                result[variants:, draws] += columns[2:] @ change.T
+        return result
+
+
+@serial_blas()
+@np.errstate(all="ignore")
+def _in_worker(
+    method: Callable[[_Shard, Parameters], FloatArray],
+    shard: _Shard,
+    parameters: Parameters,
+) -> FloatArray:
+    return method(shard, parameters)
+
+
+class TotalLikelihood:
+    """The log likelihood on the time scale, for a response centred at ``offset``.
+
+    Shards depend on the data alone and are summed in order, so that the result is
+    the same for any number of workers.
+    """
+
+    def __init__(
+        self, problem: Problem, offset: float, n_jobs: int | None, progress: Progress
+    ) -> None:
+        observations, design = problem.observations, problem.design
+        self._n_jobs = effective_n_jobs(n_jobs)
+        self._progress = progress
+        self._shards = []
+        size = max(_TILE_ROWS, -(-len(observations) // _MOST_SHARDS))
+        for factor in factors(observations, observations.informative):
+            n_parts = -(-len(factor.rows) // size)
+            edges = np.linspace(0, len(factor.rows), n_parts + 1).astype(int)
+            for part in map(slice, edges, edges[1:]):
+                rows = factor.rows[part]
+                columns = np.ones((design.basis.shape[1] + 2, len(rows)))
+                columns[0] = factor.bound[part] - offset
+                columns[2:] = design.basis.T @ (problem.X[rows] - design.mean).T
+                weight = factor.sign * observations.weight[rows]
+                self._shards.append(
+                    _Shard(
+                        problem.model, factor.kind, columns, factor.width[part], weight
+                    )
+                )
+        self.n_rows = sum(len(shard.weight) for shard in self._shards)
+        exact = observations.censoring == Censoring.EXACT
+        self._n_exact = observations.weight[exact].sum()
+        self._log_time_total = (
+            observations.weight[exact] @ observations.lower[exact]
+            if observations.log_time
+            else 0.0
+        )
+
+    def __call__(self, parameters: Parameters) -> FloatArray:
+        """Return the log likelihood of each draw."""
+        return self._sum(_Shard.total, parameters) + self._jacobian(parameters.scale)
+
+    def with_slopes(self, parameters: Parameters) -> tuple[FloatArray, FloatArray]:
+        """Return the log likelihood of each variant, and differences for ``coef``.
+
+        A coefficient's difference is, to first order, the change in log likelihood
+        if it moved as far as the second variant's intercept has.
+        """
+        result = self._sum(_Shard.totals_and_slopes, parameters)
+        variants = len(parameters.scale)
+        return result[:variants] + self._jacobian(parameters.scale), result[variants:]
+
+    def least_squares(self) -> tuple[FloatArray, float]:
+        """Regress the bounds, as if exact, on (1, X): a rough fit and its spread."""
+        shards = [shard for shard in self._shards if shard.weight[0] > 0]
+        total = sum(shard.weight.sum() for shard in shards)
+        # The columns are orthonormal under the weights.
+        fit = np.sum([s.columns[1:] @ (s.weight * s.columns[0]) for s in shards], 0)
+        fit /= total
+        squares = sum(
+            s.weight @ (s.columns[0] - fit @ s.columns[1:]) ** 2 for s in shards
+        )
+        return fit, float(np.sqrt(squares / total))
+
+    def _jacobian(self, scale: FloatArray) -> FloatArray:
+        return -self._n_exact * np.log(scale) - self._log_time_total
+
+    def _sum(
+        self, method: Callable[[_Shard, Parameters], FloatArray], parameters: Parameters
+    ) -> FloatArray:
+        if self._n_jobs > 1 and self.n_rows * parameters.scale.size > _PARALLEL_ABOVE:
+            parts = Parallel(self._n_jobs, prefer="threads", return_as="generator")(
+                delayed(_in_worker)(method, shard, parameters) for shard in self._shards
+            )
+        else:
+            parts = (method(shard, parameters) for shard in self._shards)
+        total = np.zeros(())
+        for shard, part in zip(self._shards, parts, strict=True):
+            total = total + part
+            share = len(shard.weight) / self.n_rows
+            self._progress.advance(share * parameters.coef.shape[1])
+        return total
