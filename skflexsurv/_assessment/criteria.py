@@ -1,0 +1,69 @@
+"""Criteria for choosing between models, all on the time scale."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from skflexsurv._assessment.blocks import map_blocks
+from skflexsurv._assessment.pointwise import Pointwise
+from skflexsurv._data.observations import Observations
+from skflexsurv._inference.draws import Draws
+from skflexsurv._inference.likelihood import pointwise_log_likelihood
+from skflexsurv._inference.problem import Fit, Problem
+from skflexsurv._typing import FloatArray
+
+
+def total(values: FloatArray, observations: Observations) -> float:
+    """Return the weighted sum over the informative rows."""
+    rows = observations.informative
+    return float(np.sum(values[rows] * observations.weight[rows]))
+
+
+def standard_error(values: FloatArray, observations: Observations) -> float:
+    """Return the standard error of `total` over data sets of the same size."""
+    mean = total(values, observations) / _count(observations)
+    return float(np.sqrt(total((values - mean) ** 2, observations)))
+
+
+def _count(observations: Observations) -> float:
+    return float(observations.weight[observations.informative].sum())
+
+
+def waic(rows: Pointwise, observations: Observations) -> float:
+    """Return Watanabe's criterion, on the deviance scale."""
+    return -2 * total(rows.log_predictive - rows.variance, observations)
+
+
+def dic(rows: Pointwise, fit: Fit) -> float:
+    """Return the deviance information criterion, plugging in posterior medians."""
+    at_median = replace(fit, draws=_central_draw(fit))
+    plug_in = map_blocks(pointwise_log_likelihood, at_median, n_jobs=1)[:, 0]
+    return -2 * total(2 * rows.mean - plug_in, fit.problem.observations)
+
+
+def _central_draw(fit: Fit) -> Draws:
+    """Return the medians, taking the location's on centred, uncorrelated columns.
+
+    The medians of strongly correlated parameters, such as the intercept and the
+    coefficient of a calendar year, together make a point far from the posterior.
+    """
+    draws, design = fit.draws, fit.problem.design
+    sd = design.sd[:, None]
+    whitened = np.linalg.pinv(sd * design.basis) @ (sd * draws.coef)
+    coef = design.basis @ np.median(whitened, axis=1, keepdims=True)
+    centre = np.median(draws.location(design.mean[None, :]), axis=1)
+    return Draws(
+        draws.model,
+        centre - design.mean @ coef,
+        coef,
+        np.median(draws.scale, keepdims=True),
+        np.median(draws.form, axis=1, keepdims=True),
+    )
+
+
+def bic(log_likelihood: float, problem: Problem) -> float:
+    """Return Schwarz's criterion from the maximised log likelihood."""
+    model = problem.model
+    n_location = 1 + problem.design.basis.shape[1]
+    n_parameters = n_location + (model.fixed_scale is None) + len(model.form_names)
+    return n_parameters * np.log(_count(problem.observations)) - 2 * log_likelihood

@@ -1,0 +1,97 @@
+"""What each training row contributes to the predictive criteria, in one pass."""
+
+from typing import NamedTuple
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from skflexsurv._assessment.blocks import log_mean_exp, map_blocks
+from skflexsurv._data.observations import Observations
+from skflexsurv._inference.draws import Draws
+from skflexsurv._inference.likelihood import pointwise_log_likelihood
+from skflexsurv._inference.problem import Fit
+from skflexsurv._typing import FloatArray
+
+# Smoothing changes only the largest importance ratios. It is skipped where none is
+# this many times their mean, since it would then move nothing.
+SMOOTHING_THRESHOLD = 10.0
+_FEWEST_DRAWS = 25  # that leave PSIS a tail to fit
+
+
+class Pointwise(NamedTuple):
+    """Statistics of the log likelihood of one copy of each row."""
+
+    mean: FloatArray
+    variance: FloatArray
+    log_predictive: FloatArray
+    log_cpo: FloatArray
+    kl: FloatArray
+    elpd_loo: FloatArray
+    pareto_k: FloatArray
+    largest_ratio: FloatArray  # over the mean ratio
+
+
+def pointwise(fit: Fit, n_jobs: int | None) -> Pointwise:
+    """Return the statistics of every training row."""
+    return Pointwise(*map_blocks(_block_statistics, fit, n_jobs).T)
+
+
+def _block_statistics(
+    draws: Draws, X: FloatArray, observations: Observations
+) -> FloatArray:
+    log_likelihood = pointwise_log_likelihood(draws, X, observations)
+    n_draws = len(draws)
+    mean = log_likelihood.mean(axis=1)
+    work = log_likelihood - mean[:, None]
+    variance = np.vecdot(work, work) / (n_draws - 1)
+    log_predictive = log_mean_exp(log_likelihood)
+
+    # Leaving a row out drops one copy, or all there is of it if that is less.
+    dropped = np.minimum(observations.weight, 1)
+    partial = dropped < 1
+    removed = log_likelihood
+    if partial.any():
+        removed = np.nan_to_num(log_likelihood) * dropped[:, None]
+    least = removed.min(axis=1)
+    ratios = np.exp(np.subtract(least[:, None], removed, out=work), out=work)
+    largest_ratio = 1 / ratios.mean(axis=1)
+    log_cpo = least + np.log(largest_ratio)
+    kl = np.maximum(np.nan_to_num(mean) * dropped - log_cpo, 0)
+    if partial.any():
+        log_cpo[partial] += log_mean_exp((log_likelihood - removed)[partial])
+
+    elpd_loo, pareto_k = log_cpo.copy(), _tail_shape(ratios)
+    heavy = largest_ratio > SMOOTHING_THRESHOLD
+    if heavy.any() and n_draws >= _FEWEST_DRAWS:
+        # psislw takes the log likelihood, and negates it itself.
+        log_weights, pareto_k[heavy] = array_stats.psislw(removed[heavy])
+        smoothed = log_mean_exp(log_weights + log_likelihood[heavy])
+        elpd_loo[heavy] = smoothed + np.log(n_draws)
+    return np.column_stack(
+        Pointwise(
+            mean,
+            variance,
+            log_predictive,
+            log_cpo,
+            kl,
+            elpd_loo,
+            pareto_k,
+            largest_ratio,
+        )
+    )
+
+
+def _tail_shape(ratios: FloatArray) -> FloatArray:
+    """Estimate each row's Pareto shape, reordering ``ratios``; NaN without a tail.
+
+    The tail and the shrinkage towards 0.5 are those of PSIS (Vehtari et al., 2024),
+    but the fit is by probability-weighted moments (Hosking and Wallis, 1987), which
+    needs no search.
+    """
+    n_draws = ratios.shape[1]
+    size = int(min(3 * np.sqrt(n_draws), n_draws / 5))
+    ratios.partition(n_draws - size - 1, axis=1)
+    excess = np.sort(ratios[:, n_draws - size :], axis=1) - ratios[:, [-size - 1]]
+    total = excess.sum(axis=1)
+    shape = 2 - total / (total - 2 * excess @ np.linspace(1, 0, size))
+    return (size * shape + 10 * 0.5) / (size + 10)

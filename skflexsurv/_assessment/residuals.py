@@ -1,0 +1,67 @@
+"""Residuals under every kind of censoring.
+
+Under the model, the cumulative hazard from entry to the event is Exponential(1). A
+row tells us that it lies between two bounds, and each residual is a function of
+those. The forms for intervals are Farrington's (2000).
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import exprel, ndtri_exp
+
+from skflexsurv._assessment.blocks import log_mean_exp, map_blocks
+from skflexsurv._data.observations import Censoring, Observations
+from skflexsurv._inference.draws import Draws
+from skflexsurv._inference.likelihood import pointwise_log_likelihood
+from skflexsurv._inference.problem import Fit
+from skflexsurv._typing import FloatArray
+
+KINDS = ("cox_snell", "martingale", "deviance", "quantile")
+
+
+def hazard_bounds(fit: Fit, n_jobs: int | None) -> FloatArray:
+    """Return the predictive cumulative hazard at each row's bounds, as (rows, 2)."""
+    return map_blocks(_block_bounds, fit, n_jobs)
+
+
+def _block_bounds(
+    draws: Draws, X: FloatArray, observations: Observations
+) -> FloatArray:
+    unbounded = np.full(len(X), np.inf)
+
+    def hazard(bound: FloatArray) -> FloatArray:
+        survivors = replace(observations, lower=bound, upper=unbounded)
+        log_survival = log_mean_exp(pointwise_log_likelihood(draws, X, survivors))
+        return np.maximum(-log_survival, 0)
+
+    lower, kind = hazard(observations.lower), observations.censoring[0]
+    if kind in (Censoring.LEFT, Censoring.INTERVAL):
+        return np.column_stack([lower, np.maximum(lower, hazard(observations.upper))])
+    return np.column_stack([lower, lower if kind == Censoring.EXACT else unbounded])
+
+
+@np.errstate(all="ignore")
+def residuals(bounds: FloatArray, kind: str, rng: np.random.Generator) -> FloatArray:
+    """Return residuals of one of the `KINDS` from `hazard_bounds`."""
+    lower, upper = bounds.T
+    # An event whose probability so far underflows still gets a finite residual.
+    tiny = np.finfo(float).tiny
+    width, survived = upper - lower, upper == np.inf
+    if kind == "quantile":
+        drawn = lower - np.log1p(rng.random(len(lower)) * np.expm1(-width))
+        return -ndtri_exp(-np.maximum(drawn, tiny))
+
+    expected = lower + 1 - 1 / exprel(width)
+    if kind == "cox_snell":
+        return np.where(survived, lower, expected)
+    if kind == "martingale":
+        return 1 - expected
+
+    # The log likelihood gained by giving the row's hazard its own best multiplier.
+    start = np.maximum(lower, tiny)
+    best = np.where(width > 0, np.log1p(width / start) / width, 1 / start)
+    gain = start * (1 - best) + np.log(best * exprel(-best * width) / exprel(-width))
+    one_sided = survived | ((lower == 0) & (width > 0))
+    gain = np.where(one_sided, lower - np.log(-np.expm1(-width)), gain)
+    return np.sign(1 - expected) * np.sqrt(2 * np.maximum(gain, 0))

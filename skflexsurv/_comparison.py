@@ -1,0 +1,200 @@
+"""Several fitted models in one table."""
+
+from collections.abc import Hashable, Mapping
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skflexsurv._assessment.criteria import standard_error, total
+from skflexsurv._assessment.pointwise import SMOOTHING_THRESHOLD
+from skflexsurv._data.observations import Observations
+from skflexsurv._estimators._assessed import AssessmentMixin
+from skflexsurv._estimators._rate_mixture import _DIFFUSE
+from skflexsurv._estimators._unwrap import final_estimator
+from skflexsurv._inference.problem import Problem
+from skflexsurv._typing import FloatArray
+from skflexsurv.families._priors import PowerPrior
+from skflexsurv.families._rate_mixture import RateMixtureModel
+from skflexsurv.families._two_piece import TwoPieceModel
+
+COLUMNS = [
+    "elpd_loo",
+    "elpd_loo_se",
+    "elpd_diff",
+    "elpd_diff_se",
+    "log_bayes_factor",
+    "log_pseudo_bayes_factor",
+    "log_marginal_likelihood",
+    "log_marginal_likelihood_error",
+    "lpml",
+    "waic",
+    "dic",
+    "bic",
+    "n_high_pareto_k",
+    "note",
+]
+
+
+def compare(
+    models: Mapping[Any, Any], *, reference: Hashable | None = None
+) -> pd.DataFrame:
+    """Rank models fitted to the same target by their leave-one-out predictions.
+
+    Parameters
+    ----------
+    models : dict
+        Fitted estimators of this package, or pipelines or searches that end in one,
+        by name.
+    reference : key of ``models``, optional
+        The model that differences and Bayes factors are taken against; by default
+        the best.
+
+    Returns
+    -------
+    DataFrame
+        One row a model, best ``elpd_loo`` first, with every entry of its
+        ``criteria()`` and these, where positive favours it over the reference:
+
+        - ``elpd_diff``, with its paired standard error ``elpd_diff_se``;
+        - ``log_pseudo_bayes_factor``, the difference in ``lpml``;
+        - ``log_bayes_factor``, which is NaN where it would depend on an arbitrary
+          constant in the priors. ``note`` then says why.
+
+        ``n_high_pareto_k`` counts the influential rows whose leave-one-out estimate
+        is unreliable.
+
+    Raises
+    ------
+    ValueError
+        If the models were fitted to different targets.
+
+    Examples
+    --------
+    >>> from sksurv.datasets import load_veterans_lung_cancer
+    >>> from skflexsurv import BayesianTwoPieceAFT, compare
+    >>> X, y = load_veterans_lung_cancer()
+    >>> X = X[["Karnofsky_score"]]
+    >>> models = {
+    ...     family: BayesianTwoPieceAFT(family=family, random_state=0).fit(X, y)
+    ...     for family in ["normal", "logistic"]
+    ... }
+    >>> compare(models, reference="normal").loc["normal", "elpd_diff"].item()
+    0.0
+    """
+    estimators = _fitted_estimators(models)
+    if reference is not None and reference not in estimators:
+        raise ValueError(f"reference must be one of {list(models)}; got {reference!r}.")
+    _check_same_target(estimators)
+    rows = {name: dict(model.criteria()) for name, model in estimators.items()}
+    ranking = sorted(rows, key=lambda name: -rows[name]["elpd_loo"])
+    reference = ranking[0] if reference is None else reference
+
+    base, base_row = estimators[reference], rows[reference]
+    observations = base._fit.problem.observations
+    for name, model in estimators.items():
+        row, pointwise, problem = rows[name], model._pointwise(), model._fit.problem
+        influential = pointwise.largest_ratio > SMOOTHING_THRESHOLD
+        row["n_high_pareto_k"] = np.sum(influential & ~(pointwise.pareto_k <= 0.7))
+        if not np.array_equal(problem.observations.weight, observations.weight):
+            row["note"] = "No differences: the weights differ, and so the data do."
+            continue
+        gain = pointwise.elpd_loo - base._pointwise().elpd_loo
+        row["elpd_diff"] = total(gain, observations)
+        row["elpd_diff_se"] = standard_error(gain, observations)
+        row["log_pseudo_bayes_factor"] = row["lpml"] - base_row["lpml"]
+        obstacle = _bayes_factor_obstacle(problem, base._fit.problem)
+        row["note"] = f"No Bayes factor: {obstacle}." if obstacle else ""
+        if not obstacle:
+            evidence = "log_marginal_likelihood"
+            row["log_bayes_factor"] = row[evidence] - base_row[evidence]
+    return pd.DataFrame(
+        [rows[name] for name in ranking], index=pd.Index(ranking), columns=COLUMNS
+    )
+
+
+def _fitted_estimators(models: Mapping[Any, Any]) -> dict[Any, AssessmentMixin]:
+    if not isinstance(models, Mapping):
+        raise TypeError(
+            f"models must be a dict of fitted models by name; got {type(models)}."
+        )
+    if not models:
+        raise ValueError("models is empty.")
+    estimators = {name: final_estimator(model) for name, model in models.items()}
+    for name, estimator in estimators.items():
+        if not isinstance(estimator, AssessmentMixin):
+            raise TypeError(
+                f"models[{name!r}] ends in a {type(estimator).__name__}, which is not "
+                "an estimator of skflexsurv. Compare it by cross-validation, with a "
+                "scorer from skflexsurv.metrics."
+            )
+    return estimators
+
+
+def _check_same_target(estimators: dict[Any, AssessmentMixin]) -> None:
+    targets = {
+        name: model._checked_fit().problem.observations
+        for name, model in estimators.items()
+    }
+    log_time = any(target.log_time for target in targets.values())
+    bounds = {name: _bounds(target, log_time) for name, target in targets.items()}
+    first = next(iter(bounds))
+    for name, own in bounds.items():
+        if own.shape != bounds[first].shape:
+            detail = f"{len(bounds[first])} rows against {len(own)}"
+        elif len(differing := np.flatnonzero((own != bounds[first]).any(axis=1))):
+            detail = f"first at row {differing[0]}"
+        else:
+            continue
+        raise ValueError(
+            f"Models {first!r} and {name!r} were fitted to different targets "
+            f"({detail}). Fit them to the same y, in the same units and order."
+        )
+
+
+@np.errstate(divide="ignore")
+def _bounds(observations: Observations, log_time: bool) -> FloatArray:
+    bounds = np.array([observations.lower, observations.upper, observations.entry]).T
+    return np.log(np.maximum(bounds, 0)) if log_time > observations.log_time else bounds
+
+
+def _bayes_factor_obstacle(first: Problem, second: Problem) -> str | None:
+    """Return why the arbitrary constants of two priors do not cancel, if so."""
+    models = first.model, second.model
+    if type(first.model) is not type(second.model):
+        return "two-piece models and rate mixtures have unrelated priors on the scale"
+    if first.observations.log_time != second.observations.log_time:
+        return "the priors are on time in one model and on log time in the other"
+    if (first.location_prior is None) != (second.location_prior is None):
+        return "one model has the flat prior and the other the proper prior"
+    if first.location_prior is None and _columns(first) != _columns(second):
+        return "the priors are flat and X differs; give coef_prior a number"
+
+    two_piece = [model for model in models if isinstance(model, TwoPieceModel)]
+    powers = {
+        m.scale_prior.power for m in two_piece if isinstance(m.scale_prior, PowerPrior)
+    }
+    if len(powers) > 1:
+        return "the values of scale_prior_power differ"
+    if powers - {1} and two_piece[0].baseline != two_piece[1].baseline:
+        return "scale_prior_power is not 1 and the families differ"
+
+    diffuse = [
+        model.shape is None and model.scale_prior == _DIFFUSE
+        for model in models
+        if isinstance(model, RateMixtureModel)
+    ]
+    if sum(diffuse) == 1:
+        return (
+            "only one model estimates the shape under the diffuse prior; give it a "
+            "shape_prior"
+        )
+    return None
+
+
+def _columns(problem: Problem) -> list[bytes]:
+    """Return a fingerprint of the columns in use, whatever their order."""
+    rows = problem.observations.informative
+    used = np.flatnonzero(~problem.design.aliased)
+    return sorted(blake2b(problem.X[rows, j] + 0.0).digest() for j in used)
