@@ -31,7 +31,7 @@ class Baseline(Family):
         Whether the posterior is known to be proper for ``scale_prior_power != 1``.
     tabulated : tuple of str
         Which of ``"logpdf"`` and ``"logsf"`` are slow enough that a fit should read
-        them from a table, with a relative error below 1e-6.
+        them from a table, with a relative error below 2e-6.
 
     Examples
     --------
@@ -78,6 +78,9 @@ class Baseline(Family):
         index = round(float(near - far) / np.log(10) - 1, 8)
         return float(index) if index < 1e6 else np.inf
 
+    def _log_total_mass(self) -> FloatArray:
+        return _LOG_2 + Baseline.logsf(self, np.zeros(1))
+
     def _isf(self, probability: FloatArray) -> FloatArray | None:
         """Return the upper quantiles where they have a closed form."""
         return None
@@ -112,9 +115,11 @@ class Logistic(Baseline):
 
     def logpdf(self, x: FloatArray, *form: FloatArray) -> FloatArray:
         """Return the log density at ``x >= 0``."""
-        result = self.logsf(x)
-        result += result
-        result += x
+        result = np.asarray(-x, dtype=float)
+        np.exp(result, out=result)
+        np.log1p(result, out=result)
+        result *= -2
+        result -= x
         return result
 
     def logsf(self, x: FloatArray, *form: FloatArray) -> FloatArray:
@@ -193,12 +198,29 @@ class StudentT(Baseline):
         result += _log_t_peak(df)
         return result
 
+    def logsf(self, x: FloatArray, *form: FloatArray) -> FloatArray:
+        """Return the log probability above ``x >= 0``."""
+        x, df = np.broadcast_arrays(x, self._df(form))
+        result = np.empty(x.shape)
+        near = x < 20
+        result[near] = np.log(special.stdtr(df[near], -x[near]))
+        # Further out stdtr underflows, and Mills' ratio has a rapid series.
+        x, df = x[~near], df[~near]
+        series = 1.0
+        for k in range(7, 0, -1):
+            series = 1 - series * (2 * k - 1) / (x * x * (1 + 2 * k / df))
+        result[~near] = self.logpdf(x, df) + np.log((x / df + 1 / x) * series)
+        return result
+
     @np.errstate(all="ignore")
     def absolute_moment(self, order: float, *form: FloatArray) -> FloatArray:
         """Return the mean of ``abs(x) ** order``."""
         df, half = self._df(form), order / 2
         ratio = special.poch(0.5, half) / special.poch(df / 2 - half, half)
         return np.where(df > order, df**half * ratio, np.inf)
+
+    def _log_total_mass(self) -> FloatArray:
+        return _LOG_2 + self.logsf(np.zeros(1), np.array([self.tail_index]))
 
     @property
     def tail_index(self) -> float:

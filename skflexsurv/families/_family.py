@@ -1,19 +1,28 @@
 """What baselines and mixing distributions share: value semantics and look-up."""
 
 import math
-import pickle
-from abc import ABC
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping
 from numbers import Real
-from typing import TypeVar
+from pickle import dumps
+from typing import TypeVar, cast
+
+from skflexsurv._typing import FloatArray
 
 
-class Family(ABC):  # noqa: B024
+class Family(ABC):
     """An object that is defined by its class and its attributes."""
 
-    def _key(self) -> tuple[type, bytes]:
-        # A snapshot, so that a cache is not misled by a subclass that is mutable.
-        return type(self), pickle.dumps(sorted(vars(self).items()))
+    def _key(self) -> tuple[Hashable, ...]:
+        """Return a snapshot of the value; arrays and the like count by content."""
+        return type(self), *(
+            value if isinstance(value, Real | str) or callable(value) else dumps(value)
+            for _, value in sorted(vars(self).items())
+        )
+
+    @abstractmethod
+    def _log_total_mass(self) -> FloatArray:
+        """Return the log of the density's integral, by quadrature."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Family) and self._key() == other._key()
@@ -35,12 +44,20 @@ def look_up(
     """Return the family that a name stands for, or the object itself."""
     if isinstance(value, str) and value in registry:
         return registry[value]()
-    if isinstance(value, base):
-        return value  # type: ignore[return-value]
-    raise ValueError(
-        f"{argument} must be one of {', '.join(map(repr, registry))} or an instance of "
-        f"skflexsurv.families.{base.__name__}; got {value!r}."
-    )
+    if not (isinstance(value, Family) and isinstance(value, base)):
+        raise ValueError(
+            f"{argument} must be one of {', '.join(map(repr, registry))} or an "
+            f"instance of skflexsurv.families.{base.__name__}; got {value!r}."
+        )
+    if type(value) not in registry.values():
+        log_mass = value._log_total_mass().item()
+        if not abs(log_mass) < 1e-5:
+            raise ValueError(
+                f"The density of {argument}={value!r} integrates to "
+                f"exp({log_mass:.6g}), not 1. Its logpdf must be normalised, smooth, "
+                "and have a single peak."
+            )
+    return cast(FamilyT, value)
 
 
 def check_number(name: str, value: object, *, positive: bool = True) -> None:

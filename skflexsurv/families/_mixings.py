@@ -15,6 +15,7 @@ from skflexsurv.families._special import (
     log_scaled_bessel_k,
     softplus,
 )
+from skflexsurv.families._tables import Axis
 
 FREE_LIMIT = 30.0  # on the log of theta's excess over its bound: the limits, in effect
 _REACH = 700.0  # integrals run over the log frailty; the frailty stays finite
@@ -36,7 +37,7 @@ class Mixing(Family):
         Whether there is a parameter to estimate. If not, ``theta`` is given as 1.
     tabulated : bool
         Whether `log_moment` is slow enough that a fit should read the density and
-        survival function from tables, with a relative error below 1e-6.
+        survival function from tables, with a relative error below 2e-6.
 
     Examples
     --------
@@ -54,7 +55,9 @@ class Mixing(Family):
 
     has_theta: ClassVar[bool] = True
     tabulated: ClassVar[bool] = True
-    _log_theta_range: ClassVar[tuple[float, float]] = (-FREE_LIMIT, FREE_LIMIT)
+    _log_theta_axis: ClassVar[Axis] = Axis(
+        -FREE_LIMIT, FREE_LIMIT, width=1.0, step=0.025
+    )
 
     @abstractmethod
     def logpdf(self, u: FloatArray, theta: FloatArray) -> FloatArray:
@@ -118,6 +121,11 @@ class Mixing(Family):
         """Return ``log E[frailty]``."""
         return self.log_power_mean(1.0, theta)
 
+    def _log_total_mass(self) -> FloatArray:
+        one = np.ones(1)
+        theta = self._theta(one, one) if self.has_theta else one
+        return Mixing.log_power_mean(self, 0.0, theta)
+
     def _theta(self, free: FloatArray, scale: FloatArray) -> FloatArray:
         """Return theta from the log of its excess over the bound, relative if any."""
         bound = self.min_theta(scale)
@@ -179,6 +187,7 @@ class GammaMixing(Mixing):
             result += np.log1p(1 / theta)
         return result
 
+    @np.errstate(all="ignore")
     def log_power_mean(
         self, power: FloatArray | float, theta: FloatArray
     ) -> FloatArray:
@@ -208,7 +217,7 @@ class ExponentialMixing(GammaMixing):
 class InverseGammaMixing(Mixing):
     """Inverse-gamma(theta, 1) frailty, with ``theta > 1``."""
 
-    _log_theta_range = (0.0, FREE_LIMIT)
+    _log_theta_axis = Axis(0.0, FREE_LIMIT, width=0.7, step=0.04)
 
     def logpdf(self, u: FloatArray, theta: FloatArray) -> FloatArray:
         """Return the log density of the log frailty."""
@@ -293,7 +302,7 @@ def _log_bessel_ratio(power: FloatArray | float, theta: FloatArray) -> FloatArra
 class LogNormalMixing(Mixing):
     """Log-normal frailty, whose logarithm has mean 0 and variance ``theta``."""
 
-    _log_theta_range = (-FREE_LIMIT, 7.0)
+    _log_theta_axis = Axis(-FREE_LIMIT, 6.0, width=1.5, step=0.036, center=2.0)
 
     def logpdf(self, u: FloatArray, theta: FloatArray) -> FloatArray:
         """Return the log density of the log frailty."""

@@ -62,22 +62,28 @@ def _integrate(
         step[active] *= (last - first)[loose] / _PANELS
 
     peak = np.nan_to_num(values.max(axis=0))
-    total = np.exp(values - peak).sum(axis=0)
+    total = _sum_exp(values, peak)
     active = np.arange(len(reach))
     for halving in range(_MAX_HALVINGS):
         panels = 2**halving
         latest = evaluate((np.arange(_PANELS * panels) + 0.5) / panels, active)
         higher = np.maximum(peak[active], latest.max(axis=0))
         coarse = total[active] * np.exp(peak[active] - higher)
-        latest -= higher
-        between = np.exp(latest, out=latest).sum(axis=0) / panels
+        between = _sum_exp(latest, higher) / panels
         peak[active], total[active] = higher, (coarse + between) / 2
         # Beside a huge logarithm, rounding hides the rule's error.
         tolerance = _AGREEMENT + 1e-13 * np.abs(higher)
         active = active[np.abs(coarse - between) > tolerance * coarse]
         if not len(active):
             break
-    return peak + np.log(total * step)
+    return np.where(peak > -1e308, peak + np.log(total * step), -np.inf)
+
+
+def _sum_exp(values: FloatArray, peak: FloatArray) -> FloatArray:
+    """Sum ``exp(values - peak)`` in place, avoiding underflow, which is slow."""
+    values -= peak
+    values.clip(-700.0, 0.0, out=values)
+    return np.exp(values, out=values).sum(axis=0)
 
 
 def solve_increasing(

@@ -120,6 +120,7 @@ def log_dispersion_density(
         np.log1p(np.expm1(value) / share) / 2 for value in (dispersion, max_dispersion)
     )
     log_slope = -np.log(-2 * np.expm1(-weibull - dispersion))
+    rate: FloatArray | float
     if cv_prior == "pareto":
         rate = cv_prior_mean / (cv_prior_mean - 1)
         excess, max_excess = log_ratio, max_log_ratio

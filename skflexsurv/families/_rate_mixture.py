@@ -12,7 +12,7 @@ from skflexsurv.families._priors import ScalePrior, log_dispersion_density
 from skflexsurv.families._special import log1mexp, log_gamma_curvature
 from skflexsurv.families._tables import Axis, Table, cached_table
 
-_AXIS = Axis(low=-300.0, high=300.0, width=2.5, step=0.025)
+_AXIS = Axis(-80.0, 80.0, width=2.5, step=0.03)
 _STEP = 4e-3  # of the central difference that gives the prior's Jacobian
 _SIDES = np.array([[-_STEP], [_STEP]])
 
@@ -98,12 +98,11 @@ def _tabulate(mixing: Mixing, k: int) -> Table:
         theta = form[0] if form else np.ones(1)
         return _exact_log_term(mixing, k, centered - mixing._log_center(theta), theta)
 
-    form_axis = None
-    if mixing.has_theta:
-        form_axis = Axis(*mixing._log_theta_range, width=4.0, step=0.03)
+    form_axis = mixing._log_theta_axis if mixing.has_theta else None
     return Table(exact, float(k), _AXIS, form_axis)
 
 
+@np.errstate(all="ignore")
 def coefficient_of_variation(
     mixing: Mixing, scale: FloatArray, theta: FloatArray
 ) -> FloatArray:
@@ -171,7 +170,6 @@ class RateMixtureModel(ErrorModel):
         excess = (form - bound) / np.where(bound > 0, bound, 1.0)
         return np.log(excess.clip(np.exp(-FREE_LIMIT), np.exp(FREE_LIMIT)))
 
-    @np.errstate(all="ignore")
     def report(self, form: FloatArray, scale: FloatArray) -> dict[str, FloatArray]:
         values = {"shape": 1 / scale} if self.shape is None else {}
         values.update(zip(self.form_names, form, strict=True))

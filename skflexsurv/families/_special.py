@@ -47,7 +47,7 @@ def log_gamma_curvature(low: FloatArray | float, step: FloatArray) -> FloatArray
     """
     shifts = 8
     square, span = step * step, 2 * step
-    near = np.add.outer(np.arange(float(shifts)), low + 0 * step)
+    near = np.add.outer(np.arange(shifts), low + np.zeros_like(step))
     near *= near + span
     recurrence = np.log1p(square / near).sum(axis=0)
 

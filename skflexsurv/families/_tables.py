@@ -1,15 +1,15 @@
 """Cubic tables that stand in for slow log densities and log probabilities."""
 
+import math
 import threading
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 
 import numpy as np
 
 from skflexsurv._typing import FloatArray, IntArray
 from skflexsurv.families._numerics import Kernel
 
-TOLERANCE = 1e-6
+TOLERANCE = 2e-6
 
 # The cubic B-splines on one cell: a row for each power, a column for each spline.
 _B_SPLINES = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
@@ -17,36 +17,28 @@ _MARGIN = 4  # nodes beyond each end that the splines and the error estimate rea
 _MAX_TABLES = 64
 
 
-@dataclass(frozen=True)
 class Axis:
-    """Nodes ``step`` apart in ``arcsinh(x / width)``: dense near 0, sparse far out."""
+    """Nodes ``step`` apart in ``arcsinh((x - center) / width)``: sparser far out."""
 
-    low: float
-    high: float
-    width: float
-    step: float
-
-    def _index(self, x: float) -> float:
-        return float(np.arcsinh(x / self.width) / self.step)
-
-    def __post_init__(self) -> None:
-        first = int(np.floor(self._index(self.low))) - _MARGIN
-        last = int(np.ceil(self._index(self.high))) + _MARGIN
-        object.__setattr__(self, "_ends", (first, last))
+    def __init__(
+        self, low: float, high: float, *, width: float, step: float, center: float = 0.0
+    ) -> None:
+        self.width, self.step, self.center = width, step, center
+        self.first = math.floor(math.asinh((low - center) / width) / step) - _MARGIN
+        self.last = math.ceil(math.asinh((high - center) / width) / step) + _MARGIN
 
     def nodes(self) -> FloatArray:
         """Return the nodes, margins included."""
-        first, last = self._ends  # type: ignore[attr-defined]
-        return self.width * np.sinh(self.step * np.arange(first, last + 1))
+        index = np.arange(self.first, self.last + 1)
+        return self.center + self.width * np.sinh(self.step * index)
 
     def locate(self, x: FloatArray) -> tuple[IntArray, FloatArray]:
         """Return each point's cell and its place in it; cell 0 starts at node 1."""
-        first, last = self._ends  # type: ignore[attr-defined]
-        place = x * (1 / self.width)
+        place = (x - self.center if self.center else x) * (1 / self.width)
         np.arcsinh(place, out=place)
         place *= 1 / self.step
-        place -= first + 1
-        place.clip(0, last - first - 3, out=place)
+        place -= self.first + 1
+        place.clip(0, self.last - self.first - 3, out=place)
         cell = np.floor(place)
         place -= cell
         return cell.astype(np.intp), place

@@ -1,6 +1,6 @@
 """Two-piece errors: a symmetric baseline, stretched differently on each side."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,7 +19,7 @@ from skflexsurv.families._priors import (
 )
 from skflexsurv.families._tables import Axis, Table, cached_table
 
-_LOG_DF_AXIS = Axis(low=0.0, high=42.0, width=5.0, step=0.02)
+_LOG_DF_AXIS = Axis(0.0, 42.0, width=8.0, step=0.018)
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,15 @@ class TwoPieceErrors(ErrorDistribution):
         outer *= 1 - self.skew
         return _select(z, 1, outer, inner)
 
+    def log_interval(self, lower: FloatArray, upper: FloatArray) -> FloatArray:
+        # Mirrored to the right, no interval is so far left that logsf underflows.
+        side = np.copysign(1.0, lower + upper)
+        lower, upper = side * lower, side * upper
+        mirrored = replace(self, skew=side * self.skew) if np.any(self.skew) else self
+        return ErrorDistribution.log_interval(
+            mirrored, np.minimum(lower, upper), np.maximum(lower, upper)
+        )
+
     def ppf(self, q: FloatArray) -> FloatArray:
         q = q + np.zeros(self.n_draws)
         left = q < (1 + self.skew) / 2
@@ -135,8 +144,8 @@ def _tabulate(baseline: Baseline, name: str, has_form: bool) -> Table:
         return np.where(x < 0, np.log1p(-np.exp(tail)), tail)
 
     width = 1.0 if has_form else float(_width(baseline)[0])
-    step = 0.05 if has_form else 0.02
-    axis = Axis(low=0.0, high=1e14 * width, width=width, step=step)
+    # With a second axis, a table is costly to build and to collapse: keep it small.
+    axis = Axis(0.0, 1e14 * width, width=width, step=0.06 if has_form else 0.02)
     form_axis = _LOG_DF_AXIS if has_form else None
     if name == "logsf":
         return Table(logsf, 0.0, axis, form_axis)
