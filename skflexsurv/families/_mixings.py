@@ -4,10 +4,11 @@ from abc import abstractmethod
 from typing import ClassVar
 
 import numpy as np
+from scipy import special
 
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._family import Family, look_up
-from skflexsurv.families._numerics import log_integral
+from skflexsurv.families._numerics import Kernel, log_integral
 from skflexsurv.families._special import (
     HALF_LOG_2PI,
     log_gamma_curvature,
@@ -77,16 +78,9 @@ class Mixing(Family):
         def below(u: FloatArray, z: FloatArray, theta: FloatArray) -> FloatArray:
             return self.logpdf(u, theta) + np.log(-np.expm1(-np.exp(z + u)))
 
-        z, theta = np.broadcast_arrays(z, theta)
-        result = np.zeros(z.shape)
-        # A survival probability near 1 is accurate only through its complement.
-        early = np.asarray(z + self._log_center(theta) < 0) & (k == 0)
-        log_cdf = log_integral(below, _REACH, z[early], theta[early])
-        result[early] = np.log1p(-np.exp(log_cdf))
-        late = ~(early & (result > -2))
-        reach = _REACH + np.abs(z[late])
-        result[late] = log_integral(above, reach, z[late], theta[late])
-        return result
+        if k:
+            return log_integral(above, _REACH + np.abs(z), z, theta)
+        return _log_survival(above, below, z, theta, self._log_center(theta))
 
     def log_power_mean(
         self, power: FloatArray | float, theta: FloatArray
@@ -135,9 +129,31 @@ class Mixing(Family):
         """Return a typical log frailty."""
         return 0.0
 
+    def _spread(self, theta: FloatArray) -> FloatArray | float:
+        """Return roughly how much wider the errors are than the Weibull's."""
+        return 1.0
+
     def _invert(self, hazard: FloatArray, theta: FloatArray) -> FloatArray | None:
         """Return the ``z`` of a cumulative hazard, where it has a closed form."""
         return None
+
+
+def _log_survival(
+    above: Kernel,
+    below: Kernel,
+    z: FloatArray,
+    theta: FloatArray,
+    log_center: FloatArray | float,
+) -> FloatArray:
+    """Integrate whichever of the two tails is small, so that both are accurate."""
+    z, theta = np.broadcast_arrays(z, theta)
+    result = np.zeros(z.shape)
+    early = np.asarray(z + log_center < 0)
+    log_cdf = log_integral(below, _REACH, z[early], theta[early])
+    result[early] = np.log1p(-np.exp(log_cdf))
+    late = ~(early & (result > -2))
+    result[late] = log_integral(above, _REACH + np.abs(z[late]), z[late], theta[late])
+    return result
 
 
 class NoMixing(Mixing):
@@ -302,11 +318,31 @@ def _log_bessel_ratio(power: FloatArray | float, theta: FloatArray) -> FloatArra
 class LogNormalMixing(Mixing):
     """Log-normal frailty, whose logarithm has mean 0 and variance ``theta``."""
 
-    _log_theta_axis = Axis(-FREE_LIMIT, 6.0, width=1.5, step=0.036, center=2.0)
+    _log_theta_axis = Axis(-FREE_LIMIT, FREE_LIMIT, width=2.5, step=0.036)
 
     def logpdf(self, u: FloatArray, theta: FloatArray) -> FloatArray:
         """Return the log density of the log frailty."""
         return u * u * (-0.5 / theta) - (np.log(theta) / 2 + HALF_LOG_2PI)
+
+    @np.errstate(all="ignore")
+    def log_moment(self, k: int, z: FloatArray, theta: FloatArray) -> FloatArray:
+        """Return ``log E[frailty**k * exp(-frailty * exp(z))]``."""
+        if k:
+            return super().log_moment(k, z, theta)
+
+        def above(w: FloatArray, z: FloatArray, theta: FloatArray) -> FloatArray:
+            return w - np.exp(w) + special.log_ndtr((w - z) / np.sqrt(theta))
+
+        def below(w: FloatArray, z: FloatArray, theta: FloatArray) -> FloatArray:
+            return w - np.exp(w) + special.log_ndtr((z - w) / np.sqrt(theta))
+
+        # Where the frailty is far wider than the Weibull, integrate over the latter.
+        z, theta = np.broadcast_arrays(z, theta)
+        wide = theta > 200
+        result = np.empty(z.shape)
+        result[wide] = _log_survival(above, below, z[wide], theta[wide], 0.0)
+        result[~wide] = super().log_moment(0, z[~wide], theta[~wide])
+        return result
 
     def log_power_mean(
         self, power: FloatArray | float, theta: FloatArray
@@ -317,6 +353,9 @@ class LogNormalMixing(Mixing):
     def max_dispersion(self, scale: FloatArray) -> float:
         """Return infinity."""
         return np.inf
+
+    def _spread(self, theta: FloatArray) -> FloatArray:
+        return np.sqrt(1 + theta / 2)
 
 
 MIXINGS: dict[str, type[Mixing]] = {

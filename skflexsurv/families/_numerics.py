@@ -14,6 +14,7 @@ _NEGLIGIBLE = 32.0  # how far below its peak a log integrand is dropped
 _MAX_ZOOMS = 24
 _MAX_HALVINGS = 8
 _AGREEMENT = 1e-6  # halving the step roughly squares the trapezoid rule's error
+_RIPPLE = 0.02
 _POINTS_PER_BLOCK = 1024
 
 
@@ -62,28 +63,34 @@ def _integrate(
         step[active] *= (last - first)[loose] / _PANELS
 
     peak = np.nan_to_num(values.max(axis=0))
-    total = _sum_exp(values, peak)
+    total, ripple = _sums(values, peak)
     active = np.arange(len(reach))
     for halving in range(_MAX_HALVINGS):
         panels = 2**halving
         latest = evaluate((np.arange(_PANELS * panels) + 0.5) / panels, active)
         higher = np.maximum(peak[active], latest.max(axis=0))
         coarse = total[active] * np.exp(peak[active] - higher)
-        between = _sum_exp(latest, higher) / panels
+        between, other_ripple = _sums(latest, higher)
+        between /= panels
+        # Two rules can agree by chance, but not if the next coarser ones are close too.
+        rough = np.maximum(ripple[active], other_ripple) > _RIPPLE
         peak[active], total[active] = higher, (coarse + between) / 2
+        ripple[active] = np.abs(coarse - between) / (coarse + between)
+        unsettled = rough | (ripple[active] > _AGREEMENT)
         # Beside a huge logarithm, rounding hides the rule's error.
-        tolerance = _AGREEMENT + 1e-13 * np.abs(higher)
-        active = active[np.abs(coarse - between) > tolerance * coarse]
+        active = active[unsettled & (ripple[active] > 1e-13 * np.abs(higher))]
         if not len(active):
             break
     return np.where(peak > -1e308, peak + np.log(total * step), -np.inf)
 
 
-def _sum_exp(values: FloatArray, peak: FloatArray) -> FloatArray:
-    """Sum ``exp(values - peak)`` in place, avoiding underflow, which is slow."""
+def _sums(values: FloatArray, peak: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return the sum of ``exp(values - peak)``, and how far even and odd rows differ."""
     values -= peak
-    values.clip(-700.0, 0.0, out=values)
-    return np.exp(values, out=values).sum(axis=0)
+    values.clip(-700.0, 0.0, out=values)  # underflow is slow
+    np.exp(values, out=values)
+    even, odd = values[::2].sum(axis=0), values[1::2].sum(axis=0)
+    return even + odd, np.abs(even - odd) / (even + odd)
 
 
 def solve_increasing(

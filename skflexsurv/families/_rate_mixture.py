@@ -49,7 +49,8 @@ class RateMixtureErrors(ErrorDistribution):
             return _exact_log_term(self.mixing, k, z, self.theta)
         table = cached_table((self.mixing._key(), k), lambda: _tabulate(self.mixing, k))
         form = (self.theta,) if self.mixing.has_theta else ()
-        return table(z + self.mixing._log_center(self.theta), *form)
+        standard = z + self.mixing._log_center(self.theta)
+        return table(standard * (1 / self.mixing._spread(self.theta)), *form)
 
     def logpdf(self, z: FloatArray) -> FloatArray:
         return self._log_term(1, z)
@@ -74,9 +75,14 @@ class RateMixtureErrors(ErrorDistribution):
         z = self.mixing._invert(hazard, self.theta)
         if z is not None:
             return z
+        center = self.mixing._log_center(self.theta)
+        spread = self.mixing._spread(self.theta)
+
+        def log_hazard(standard: FloatArray) -> FloatArray:
+            return np.log(-self.logsf(standard * spread - center))
+
         target = np.log(hazard)
-        start = target - self.mixing._log_center(self.theta)
-        return solve_increasing(lambda z: np.log(-self.logsf(z)), target, start)
+        return solve_increasing(log_hazard, target, target) * spread - center
 
     def mean(self) -> FloatArray:
         power = 1e-5
@@ -94,9 +100,10 @@ def _exact_log_term(
 
 
 def _tabulate(mixing: Mixing, k: int) -> Table:
-    def exact(centered: FloatArray, *form: FloatArray) -> FloatArray:
+    def exact(standard: FloatArray, *form: FloatArray) -> FloatArray:
         theta = form[0] if form else np.ones(1)
-        return _exact_log_term(mixing, k, centered - mixing._log_center(theta), theta)
+        z = standard * mixing._spread(theta) - mixing._log_center(theta)
+        return _exact_log_term(mixing, k, z, theta)
 
     form_axis = mixing._log_theta_axis if mixing.has_theta else None
     return Table(exact, float(k), _AXIS, form_axis)

@@ -18,23 +18,21 @@ _MAX_TABLES = 64
 
 
 class Axis:
-    """Nodes ``step`` apart in ``arcsinh((x - center) / width)``: sparser far out."""
+    """Nodes ``step`` apart in ``arcsinh(x / width)``: dense near 0, sparse far out."""
 
-    def __init__(
-        self, low: float, high: float, *, width: float, step: float, center: float = 0.0
-    ) -> None:
-        self.width, self.step, self.center = width, step, center
-        self.first = math.floor(math.asinh((low - center) / width) / step) - _MARGIN
-        self.last = math.ceil(math.asinh((high - center) / width) / step) + _MARGIN
+    def __init__(self, low: float, high: float, *, width: float, step: float) -> None:
+        self.width, self.step = width, step
+        self.first = math.floor(math.asinh(low / width) / step) - _MARGIN
+        self.last = math.ceil(math.asinh(high / width) / step) + _MARGIN
 
     def nodes(self) -> FloatArray:
         """Return the nodes, margins included."""
         index = np.arange(self.first, self.last + 1)
-        return self.center + self.width * np.sinh(self.step * index)
+        return self.width * np.sinh(self.step * index)
 
     def locate(self, x: FloatArray) -> tuple[IntArray, FloatArray]:
         """Return each point's cell and its place in it; cell 0 starts at node 1."""
-        place = (x - self.center if self.center else x) * (1 / self.width)
+        place = x * (1 / self.width)
         np.arcsinh(place, out=place)
         place *= 1 / self.step
         place -= self.first + 1

@@ -189,6 +189,15 @@ def test_mixings_reach_the_weibull_limit(name, sign):
     assert_allclose(errors.logsf(shifted), stats.gumbel_l.logsf(z), rtol=1e-6)
 
 
+def test_lognormal_mixing_reaches_the_normal_limit():
+    errors = errors_at(MODELS["lognormal"], [18.0, 24.0, 30.0])
+    x = np.linspace(-6, 6, 25)[:, None]
+    sd = np.sqrt(errors.theta)
+    z = sd * x - np.euler_gamma
+    assert_allclose(errors.logpdf(z) + np.log(sd) - stats.norm.logpdf(x), 0, atol=1e-4)
+    assert_allclose(errors.logsf(z) / stats.norm.logsf(x), 1, rtol=1e-5)
+
+
 def test_student_t_reaches_the_normal_limit():
     errors = MODELS["student_t"].errors(np.array([[0.0] * 3, [1e9, 1e13, 1e16]]))
     z = np.tile(np.linspace(-10, 10, 21)[:, None], 3)
