@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import r2_score
 
@@ -30,10 +29,11 @@ class _PredictionMixin:
     def _law(self, X: FloatArray) -> Rows:
         if "posterior" not in self._cache:
             problem = self._fit.problem
-            self._cache["posterior"] = Posterior(
-                self._fit.draws, problem.design.mean, problem.observations.log_time
+            self._cache["posterior"] = Posterior.of(
+                self._fit.draws, problem.design, problem.observations.log_time
             )
-        return Rows(self._cache["posterior"], X)
+        posterior = self._cache["posterior"]
+        return Rows(posterior, X, posterior.shells(X))
 
     @numerical
     def _quantile(self, X: FloatArray, q: ArrayLike) -> FloatArray:

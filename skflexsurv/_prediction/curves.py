@@ -14,6 +14,7 @@ from skflexsurv._prediction.derived import Average
 from skflexsurv._prediction.evaluation import numerical
 from skflexsurv._prediction.law import Law
 from skflexsurv._prediction.methods import BaseCurves, Context
+from skflexsurv._prediction.pickling import law_from_state, law_to_state
 from skflexsurv._typing import FloatArray
 
 _LOOK_AHEAD = 65_536  # values computed at once for a loop over single curves
@@ -115,6 +116,14 @@ class SurvivalCurves(BaseCurves):
             start, values = row, self[row : row + max(count, 1)](grid)
             self._recent = key, start, values
         return values[row - start].copy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"law": law_to_state(self._law), **self._context._asdict()}
+
+    @numerical
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._law = law_from_state(state["law"])
+        self._context = Context(*(state[name] for name in Context._fields))
 
     @numerical
     def __repr__(self) -> str:

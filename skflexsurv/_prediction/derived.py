@@ -1,14 +1,22 @@
 """Distributions built on others: the time remaining, and a population's average."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from skflexsurv._prediction.law import Law
-from skflexsurv._prediction.mixture import blocks, log_mean_exp
+from skflexsurv._prediction.mixture import blocks, log_mean_exp, tiles
 from skflexsurv._prediction.posterior import Precision
 from skflexsurv._typing import FloatArray, IntArray
+
+_TINY = -40.0  # below this log, a probability equals its cumulative hazard
+
+
+def _log_difference(larger: FloatArray, smaller: FloatArray) -> FloatArray:
+    growth = np.fmax(larger - smaller, np.finfo(float).tiny)
+    return larger + np.log(-np.expm1(-growth))
 
 
 @dataclass(frozen=True)
@@ -17,17 +25,22 @@ class Residual(Law):
 
     whole: Law
     elapsed: FloatArray  # -inf at time zero
-    spent: FloatArray  # the whole life's ``log_h`` at ``elapsed``
+    common: bool  # whether one time was given for all rows
     precision: Precision
+    spent: FloatArray  # the whole life's ``log_h`` at ``elapsed``
 
     @classmethod
     def after(
-        cls, whole: Law, elapsed: FloatArray, precision: Precision = Precision.TAILS
+        cls,
+        whole: Law,
+        elapsed: FloatArray,
+        common: bool,
+        precision: Precision = Precision.TAILS,
     ) -> Self:
         """Condition ``whole`` on survival to ``elapsed``."""
         whole, started = whole.at(precision), elapsed > -np.inf
         spent = whole.log_h(np.where(started, elapsed, 0)[:, None])[:, 0]
-        return cls(whole, elapsed, np.where(started, spent, -np.inf), precision)
+        return cls(whole, elapsed, common, precision, np.where(started, spent, -np.inf))
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "posterior", self.whole.posterior)
@@ -46,7 +59,7 @@ class Residual(Law):
     def at(self, precision: Precision) -> Self:
         if precision is self.precision:
             return self
-        return self.after(self.whole, self.elapsed, precision)
+        return self.after(self.whole, self.elapsed, self.common, precision)
 
     def _total(self, u: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return the log of the whole time, and of the share of its hazard to count.
@@ -60,9 +73,16 @@ class Residual(Law):
 
     def log_h(self, u: FloatArray) -> FloatArray:
         total, log_share = self._total(u)
-        log_h = self.whole.log_h(total)
-        growth = np.fmax(log_h - self.spent[:, None], np.finfo(float).tiny)
-        return log_h + np.log(-np.expm1(-growth)) + log_share
+        return _log_difference(self.whole.log_h(total), self.spent[:, None]) + log_share
+
+    def shared_log_h(self, points: FloatArray) -> FloatArray:
+        if not self.common:
+            return super().shared_log_h(points)
+        if self.elapsed[0] == -np.inf:
+            return self.whole.shared_log_h(points)
+        total, log_share = self[:1]._total(points[None])
+        log_h = self.whole.shared_log_h(np.append(self.elapsed[0], total))
+        return _log_difference(log_h[:, 1:], log_h[:, :1]) + log_share
 
     def log_sf_by_draw(self, u: FloatArray) -> FloatArray:
         total, log_share = self._total(u)
@@ -97,31 +117,40 @@ class Average(Law):
     def at(self, precision: Precision) -> Self:
         return replace(self, members=self.members.at(precision))
 
+    def _average(
+        self, points: FloatArray, log_h_at: Callable[[Law, FloatArray], FloatArray]
+    ) -> FloatArray:
+        """Average the members' curves, with precision in both tails."""
+        log_cdf, log_sf = np.full((2, len(points)), -np.inf)
+        for rows in blocks(len(self.members), len(points), 1_048_576):
+            log_h = log_h_at(self.members[rows], points).T
+            hazard, log_weight = (
+                np.exp(log_h),
+                np.log(log_h.shape[1] * self.share[rows]),
+            )
+            early = np.where(log_h < _TINY, log_h, np.log(-np.expm1(-hazard)))
+            log_cdf = np.logaddexp(log_cdf, log_mean_exp(log_weight + early))
+            log_sf = np.logaddexp(log_sf, log_mean_exp(log_weight - hazard))
+        log_sf = np.where(log_cdf < -1, np.log1p(-np.exp(log_cdf)), log_sf)
+        return np.where(log_cdf < _TINY, log_cdf, np.log(-log_sf))
+
     def log_h(self, u: FloatArray) -> FloatArray:
-        points, size = u.ravel(), len(self.members)
-        result, log_weight = np.empty(len(points)), np.log(size * self.share)
-        for some in blocks(len(points), size, 1_048_576):
-            shape = size, len(points[some])
-            log_h = self.members.log_h(np.broadcast_to(points[some], shape)).T
-            hazard = np.exp(log_h)
-            cdf = -np.expm1(-hazard) @ self.share
-            # Each form keeps its precision in its own range.
-            late = -log_mean_exp(log_weight - hazard)
-            total = np.where(cdf < 0.5, -np.log1p(-cdf), late)
-            early = log_mean_exp(log_weight + log_h)
-            result[some] = np.where(cdf > 1e-200, np.log(total), early)
-        return result.reshape(u.shape)
+        def exactly(members: Law, points: FloatArray) -> FloatArray:
+            return members.log_h(np.broadcast_to(points, (len(members), len(points))))
+
+        return self._average(u.ravel(), exactly).reshape(u.shape)
+
+    def shared_log_h(self, points: FloatArray) -> FloatArray:
+        log_h = self._average(points, type(self.members).shared_log_h)
+        return np.tile(log_h, (len(self), 1))
+
+    def _tiles(self, shape: tuple[int, ...]) -> Iterator[tuple[slice, slice]]:
+        # Each piece costs a pass over the members, so it is larger than the cache.
+        return tiles(shape, len(self.posterior.draws) // 32)
 
     def log_sf_by_draw(self, u: FloatArray) -> FloatArray:
-        points, n_draws = u.ravel(), len(self.posterior.draws)
-        survival = np.zeros((len(points), n_draws))
-        for rows in blocks(len(self.members), survival.size):
-            members = self.members[rows]
-            at = np.broadcast_to(points, (len(members), len(points)))
-            survival += np.tensordot(
-                self.share[rows], np.exp(members.log_sf_by_draw(at)), 1
-            )
-        return np.log(survival).reshape(*u.shape, n_draws)
+        survival = self.members.mean_survival_by_draw(self.share, u.ravel())
+        return np.log(survival.clip(0, 1)).reshape(*u.shape, -1)
 
     def guess(self, q: float) -> FloatArray:
         return np.full(len(self), np.median(self.members.guess(q)))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skflexsurv._prediction import arguments
-from skflexsurv._prediction.interpolation import along_grid
+from skflexsurv._prediction.interpolation import RowFunction, along_grid
 from skflexsurv._prediction.law import Law
 from skflexsurv._prediction.mixture import blocks
 from skflexsurv._threads import serial_blas
@@ -16,7 +16,7 @@ from skflexsurv._typing import FloatArray, IntArray
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
-_KNOT_STEP = 0.3  # as a share of a typical curve's interquartile range in log time
+_KNOT_STEP = 0.12  # as a share of a typical curve's interquartile range in log time
 _LOG_RANGE = -700.0, 709.0  # log times that stay positive and finite
 
 
@@ -57,14 +57,15 @@ def _hazard_over_times(
     law: Law,
     times: ArrayLike,
     shape: tuple[int, ...],
-    log_h: Callable[[IntArray, FloatArray], FloatArray],
+    at_points: RowFunction,
+    at_knots: RowFunction,
 ) -> FloatArray:
     step = _KNOT_STEP * law.posterior.spread
     result = _over_points(
         arguments.read_times(times),
         np.inf,
         shape,
-        lambda inner, out: along_grid(log_h, np.log(inner), step, out),
+        lambda inner, out: along_grid(at_points, at_knots, np.log(inner), step, out),
     )
     return np.exp(result, out=result)
 
@@ -72,16 +73,22 @@ def _hazard_over_times(
 def cumulative_hazard(law: Law, times: ArrayLike) -> FloatArray:
     """Return the cumulative hazard, of shape (rows, times)."""
     return _hazard_over_times(
-        law, times, (len(law),), lambda rows, u: law[rows].log_h(u)
+        law,
+        times,
+        (len(law),),
+        lambda rows, u: law[rows].log_h(u),
+        lambda rows, knots: law[rows].shared_log_h(knots),
     )
 
 
 def band(law: Law, times: ArrayLike, level: float) -> FloatArray:
     """Return credible limits of the cumulative hazard, of shape (2, rows, times)."""
     level = arguments.read_level(level)
-    return _hazard_over_times(
-        law, times, (2, len(law)), lambda rows, u: law[rows].band(u, level)
-    )
+
+    def limits(rows: IntArray, u: FloatArray) -> FloatArray:
+        return law[rows].band(np.broadcast_to(u, (len(rows), u.shape[-1])), level)
+
+    return _hazard_over_times(law, times, (2, len(law)), limits, limits)
 
 
 def _rate_over_times(
@@ -95,11 +102,8 @@ def _rate_over_times(
     arguments.check_size(*shape, grid.size)
     u = np.log(grid.ravel()).clip(*_LOG_RANGE)
     result = np.empty((*shape, len(u)))
-    for rows in blocks(len(law), len(u)):
-        some = law[rows]
-        result[..., rows, :] = np.exp(
-            log_rate(some, np.broadcast_to(u, (len(some), len(u)))) - u
-        )
+    for rows in blocks(len(law), len(u), 1_048_576):
+        result[..., rows, :] = np.exp(log_rate(law[rows], u) - u)
     return result.reshape(*shape, *grid.shape)
 
 
@@ -122,9 +126,11 @@ def density(law: Law, times: ArrayLike) -> FloatArray:
 def hazard_band(law: Law, times: ArrayLike, level: float) -> FloatArray:
     """Return credible limits of the hazard, of shape (2, rows, times)."""
     level = arguments.read_level(level)
-    return _rate_over_times(
-        law, times, (2, len(law)), lambda some, u: some.log_hazard_band(u, level)
-    )
+
+    def limits(some: Law, u: FloatArray) -> FloatArray:
+        return some.log_hazard_band(np.broadcast_to(u, (len(some), len(u))), level)
+
+    return _rate_over_times(law, times, (2, len(law)), limits)
 
 
 def quantile(law: Law, q: ArrayLike) -> FloatArray:

@@ -1,72 +1,85 @@
-"""Evaluation of curves at many times from their values at a few."""
+"""Evaluation of curves at many times from their values at fewer."""
 
 from collections.abc import Callable
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from skflexsurv._prediction.mixture import blocks
-from skflexsurv._typing import FloatArray, IntArray
+from skflexsurv._typing import BoolArray, FloatArray, IntArray
 
-_STENCIL = np.arange(-1, 3)  # knots used on the interval from knot 0 to knot 1
-# A cubic's error is 3/128 of the fourth difference on a smooth curve, and up to a
-# tenth of it across a kink in the density.
-_ERROR_PER_DIFFERENCE = 0.06
+_STENCIL = np.arange(-1, 3)  # the knots used on the interval from knot 0 to knot 1
+_CHECKED = np.arange(-2, 4)  # and those that give its two fourth differences
+# A cubic's error is 3/128 of the fourth difference on a smooth curve, and about a
+# tenth of it across a sharp bend.
+_ERROR_PER_DIFFERENCE = 0.1
 _TOLERANCE = 4e-4  # in survival probability
-_RELATIVE_TOLERANCE = 0.05  # in the cumulative hazard, which matters in the tails
-_BLOCK_SIZE = 131_072
+_RELATIVE_TOLERANCE = 0.02  # in the cumulative hazard, which matters in the tails
+_KNOT_BLOCK_SIZE = 1_048_576
 _FAR = 1e6  # stands in for an infinite log cumulative hazard
 
-
-def _lagrange_weights(fraction: FloatArray) -> FloatArray:
-    """Return the weight of each knot of the stencil, of shape (knots, points)."""
-    powers = np.vander(fraction, len(_STENCIL))
-    return np.linalg.solve(np.vander(_STENCIL).T, powers.T)
+RowFunction = Callable[[IntArray, FloatArray], FloatArray]
 
 
-def _unreliable(values: FloatArray, left: IntArray) -> np.ndarray:
-    """Flag the intervals, starting at knots ``left``, that a cubic does not follow."""
-    fourth = np.abs(np.diff(values, 4))
-    sides = (np.clip(left - shift, 0, fourth.shape[-1] - 1) for shift in (1, 2))
-    error = _ERROR_PER_DIFFERENCE * np.maximum(*(fourth[..., side] for side in sides))
-    steepest = np.exp(np.clip(0, values[..., left], values[..., left + 1]))
+def _unreliable(values: FloatArray, left: IntArray) -> BoolArray:
+    """Flag the intervals, starting at knots ``left``, that a cubic does not follow.
+
+    Knots run along the first axis.
+    """
+    fourth = np.abs(np.diff(values, 4, axis=0))
+    error = _ERROR_PER_DIFFERENCE * np.maximum(fourth[left - 2], fourth[left - 1])
+    steepest = np.exp(np.minimum(np.maximum(values[left], 0), values[left + 1]))
     in_survival = error * steepest * np.exp(-steepest)
     return (in_survival > _TOLERANCE) | (error > _RELATIVE_TOLERANCE)
 
 
 def along_grid(
-    log_h: Callable[[IntArray, FloatArray], FloatArray],
+    at_points: RowFunction,
+    at_knots: RowFunction,
     u: FloatArray,
     step: float,
     out: FloatArray,
 ) -> None:
-    """Fill ``out``, of shape (..., rows, points), with curves at sorted points ``u``.
+    """Fill ``out``, of shape (..., rows, points), with ``log_h`` at sorted ``u``.
 
-    ``log_h(rows, u)`` takes a row of points for each row. Where it saves work, it is
-    called at the multiples of ``step`` only. The result is interpolated, except on
-    the intervals of each curve where the estimated error is too large.
+    ``at_points(rows, u)`` evaluates rows at a row of points each, and
+    ``at_knots(rows, knots)`` at the same ones. Unless the points are few, the curves
+    are evaluated at multiples of ``step`` and interpolated, except on the intervals
+    of each curve where the estimated error is too large.
     """
     cell, fraction = np.divmod(u / step, 1)
     cells, interval = np.unique(cell, return_inverse=True)
-    knots = np.unique(cells[:, None] + np.append(_STENCIL, 3))
-    # Each difference must be over adjacent knots, so runs are padded on both sides.
-    if len(cells) and (np.diff(knots) > 1).any():
-        knots = np.unique(cells[:, None] + np.arange(-2, 4))
-    elif len(knots) > len(_STENCIL) + 1:
-        knots = knots[:-1]
+    knots = np.unique(cells[:, None] + _CHECKED)
     left = np.searchsorted(knots, cells)
-    direct = len(u) < 1.5 * len(knots)
-    weights = _lagrange_weights(fraction)
-    for block in blocks(out.shape[-2], len(u), _BLOCK_SIZE):
-        rows = np.arange(*block.indices(out.shape[-2]))
-        points = u if direct else step * knots
-        values = log_h(rows, np.broadcast_to(points, (len(rows), len(points))))
-        if not direct:
-            at_knots = values.clip(-_FAR, _FAR)
-            values = sum(
-                at_knots[..., left[interval] + shift] * weight
-                for shift, weight in zip(_STENCIL, weights, strict=True)
+    n_rows = out.shape[-2]
+    if len(u) <= len(knots):
+        for block in blocks(n_rows, len(u), _KNOT_BLOCK_SIZE):
+            rows = np.arange(*block.indices(n_rows))
+            values = at_points(rows, np.broadcast_to(u, (len(rows), len(u))))
+            np.maximum.accumulate(values, axis=-1, out=out[..., block, :])
+        return
+
+    weights = np.vander(fraction, 4) @ np.linalg.inv(np.vander(_STENCIL))
+    columns = left[interval, None] + _STENCIL
+    starts = np.arange(0, weights.size + 1, 4)
+    cubic = csr_array((weights.ravel(), columns.ravel(), starts), (len(u), len(knots)))
+    for block in blocks(n_rows, len(knots), _KNOT_BLOCK_SIZE):
+        rows = np.arange(*block.indices(n_rows))
+        known, result = at_knots(rows, step * knots), out[..., block, :]
+        doubtful = np.empty((len(cells), len(rows)), bool)
+        for some in blocks(len(rows), len(u), 65_536):
+            values = np.moveaxis(known[..., some, :], -1, 0).clip(
+                -_FAR, _FAR, order="C"
             )
-            flags = _unreliable(at_knots, left).reshape(-1, len(rows), len(left))
-            row, point = np.nonzero(flags.any(axis=0)[:, interval])
-            values[..., row, point] = log_h(rows[row], u[point, None])[..., 0]
-        np.maximum.accumulate(values, axis=-1, out=out[..., block, :])
+            smooth = cubic @ values.reshape(len(knots), -1)
+            result[..., some, :] = smooth.T.reshape(*values.shape[1:], len(u))
+            flags = _unreliable(values, left)
+            doubtful[:, some] = flags.reshape(len(cells), -1, flags.shape[-1]).any(
+                axis=1
+            )
+        for one in np.flatnonzero(doubtful.any(axis=1)):
+            points = slice(*np.searchsorted(interval, [one, one + 1]))
+            flagged = np.flatnonzero(doubtful[one])
+            at = np.broadcast_to(u[points], (len(flagged), len(u[points])))
+            result[..., flagged, points] = at_points(rows[flagged], at)
+        np.maximum.accumulate(result, axis=-1, out=result)

@@ -31,7 +31,7 @@ def kaplan_meier(
     events = np.bincount(index, weight * event)
     censored = np.bincount(index, weight * ~event)
 
-    def later(amounts: FloatArray) -> FloatArray:
+    def later(amounts: np.ndarray) -> np.ndarray:
         return np.append(np.cumsum(amounts[:0:-1])[::-1], 0)
 
     staying = later(events + censored)
@@ -41,7 +41,7 @@ def kaplan_meier(
             staying - later(np.bincount(first_at_risk, weight, len(times)))
         ).clip(0)
 
-    def product(leaving: FloatArray, at_risk: FloatArray) -> Steps:
+    def product(leaving: np.ndarray, at_risk: np.ndarray) -> Steps:
         return Steps(times, np.cumprod(1 - leaving / np.where(leaving > 0, at_risk, 1)))
 
     return product(events, staying + censored + events), product(

@@ -1,19 +1,20 @@
 """What follows from a cumulative hazard: quantiles, means, densities and bands."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Self
 
 import numpy as np
 
 from skflexsurv._data.observations import Censoring, Observations
-from skflexsurv._prediction.mixture import blocks, log_h_of_level
+from skflexsurv._prediction.mixture import blocks, log_h_of_level, tiles
 from skflexsurv._prediction.posterior import Posterior, Precision
 from skflexsurv._prediction.roots import solve
 from skflexsurv._typing import FloatArray, IntArray
 
 _SOLVED_TOGETHER = 16_384
+_MANY_POINTS = 16
 _MEAN_NODES = 28  # on each side of the median
 _MEAN_DEPTH = 12.0  # log times this far below the median add nothing to a mean
 
@@ -62,11 +63,33 @@ class Law(ABC):
     def guess(self, q: float) -> FloatArray:
         """Return a rough quantile of each distribution."""
 
+    def shared_log_h(self, points: FloatArray) -> FloatArray:
+        """Return ``log_h`` at many points that all rows share, to within 1e-3 in S."""
+        return self.log_h(np.broadcast_to(points, (len(self), len(points))))
+
+    def mean_survival_by_draw(
+        self, share: FloatArray, points: FloatArray
+    ) -> FloatArray:
+        """Return the rows' weighted mean survival, of shape (points, draws)."""
+        u = np.broadcast_to(points, (len(self), len(points)))
+        survival = np.zeros((len(points), len(self.posterior.draws)))
+        for rows, some in tiles(u.shape, survival.shape[1]):
+            values = np.exp(self[rows].log_sf_by_draw(u[rows, some]))
+            survival[some] += np.tensordot(share[rows], values, 1)
+        return survival
+
     def log_hazard(self, u: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Return the log hazard of ``u``, and the cumulative hazard."""
-        step = self.posterior.difference_step
-        law = self.at(Precision.TAILS)
-        before, after = np.hsplit(law.log_h(np.hstack([u - step, u + step])), 2)
+        """Return the log hazard of ``u``, and the cumulative hazard.
+
+        One-dimensional points are shared by all rows.
+        """
+        step, law = self.posterior.difference_step, self.at(Precision.TAILS)
+        both = np.hstack([u - step, u + step])
+        if u.ndim == 1 and len(u) >= _MANY_POINTS:
+            log_h = law.shared_log_h(both)
+        else:
+            log_h = law.log_h(np.broadcast_to(both, (len(self), both.shape[-1])))
+        before, after = log_h[:, : u.shape[-1]], log_h[:, u.shape[-1] :]
         middle = (before + after) / 2
         slope = np.fmax((after - before) / (2 * step), np.finfo(float).tiny)
         return middle + np.log(slope), np.exp(middle)
@@ -75,17 +98,16 @@ class Law(ABC):
         """Return the quantiles at sorted levels in (0, 1), as (rows, levels)."""
         result = np.empty((len(self), len(q)))
         for rows in blocks(len(self), 1, _SOLVED_TOGETHER):
-            body = self[rows].at(Precision.BODY)
-            median = self[rows]._median()[:, None]
+            law = self[rows]
+            median = law._median()
             for column, level in enumerate(q):
-                if level == 0.5:
-                    result[rows, column] = median[:, 0]
-                    continue
-                found = body._invert(np.full(len(body), level), body.guess(level))
+                found = median
+                if level != 0.5:
+                    found = law._invert(np.full(len(law), level), law.guess(level))
                 # The median may come from fewer draws; it must still lie in order.
                 side = np.maximum if level > 0.5 else np.minimum
-                result[rows, column] = side(found, median[:, 0])
-        return np.maximum.accumulate(result, axis=1)
+                result[rows, column] = side(found, median)
+        return np.maximum.accumulate(result, axis=1, out=result)
 
     def _median(self) -> FloatArray:
         return self._invert(np.full(len(self), 0.5), self.guess(0.5))
@@ -104,6 +126,7 @@ class Law(ABC):
     ) -> tuple[FloatArray, FloatArray]:
         target = log_h_of_level(q)
         evaluate = log_h or type(self).log_h
+        known = slope is not None
         if slope is None:
             slope = np.full(len(self), 1.5 / self.posterior.spread)
 
@@ -111,7 +134,7 @@ class Law(ABC):
             law = self if len(rows) == len(self) else self[rows]
             return evaluate(law, u[:, None])[:, 0] - target[rows]
 
-        return solve(residual, start, slope, self.posterior.unit)
+        return solve(residual, start, slope, self.posterior.unit, known)
 
     def sample(self, rng: np.random.Generator) -> FloatArray:
         """Return one random value from each distribution."""
@@ -150,6 +173,10 @@ class Law(ABC):
         shape = len(self), 2 * _MEAN_NODES
         return u.reshape(shape), weight.reshape(shape), np.exp(middle - _MEAN_DEPTH)
 
+    def _tiles(self, shape: tuple[int, ...]) -> Iterator[tuple[slice, slice]]:
+        """Cut rows × points into pieces for `log_sf_by_draw`."""
+        return tiles(shape, len(self.posterior.draws))
+
     def _limits(
         self,
         u: FloatArray,
@@ -158,11 +185,9 @@ class Law(ABC):
     ) -> FloatArray:
         """Return the log of a positive quantity's credible limits at each point."""
         limits = np.empty((2, *u.shape))
-        n_draws = len(self.posterior.draws)
-        for points in blocks(u.shape[1], n_draws):
-            for rows in blocks(len(u), u[:1, points].size * n_draws):
-                values = by_draw(self[rows], u[rows, points])
-                limits[:, rows, points] = central_limits(values, level)
+        for rows, points in self._tiles(u.shape):
+            values = by_draw(self[rows], u[rows, points])
+            limits[:, rows, points] = central_limits(values, level)
         return np.log(limits.clip(0, None))
 
     def band(self, u: FloatArray, level: float) -> FloatArray:
@@ -186,12 +211,13 @@ class Law(ABC):
         level by then, so the limits are the quantiles of the band's edges.
         """
         levels = np.full(len(self), q)
-        start = self.at(Precision.BODY)._solve(levels, self.guess(q))
+        start = self.at(Precision.BODY)._solve(levels, self.guess(q))[0]
 
         def edge(side: int) -> FloatArray:
-            return self._solve(levels, *start, lambda law, u: law.band(u, level)[side])[
-                0
-            ]
+            def log_h(law: Self, u: FloatArray) -> FloatArray:
+                return law.band(u, level)[side]
+
+            return self._solve(levels, start, log_h=log_h)[0]
 
         return np.sort([edge(1), edge(0)], axis=0)
 
@@ -200,12 +226,10 @@ class Law(ABC):
         u, weight, floor = self._mean_quadrature(horizon)
         limits = np.empty((2, len(self)))
         for row in range(len(self)):
-            law = self[row : row + 1]
-            means = floor[row] + sum(
-                weight[row, points]
-                @ np.exp(law.log_sf_by_draw(u[None, row, points])[0])
-                for points in blocks(u.shape[1], len(self.posterior.draws))
-            )
+            law, means = self[row : row + 1], floor[row]
+            for _, points in law._tiles((1, u.shape[1])):
+                survival = np.exp(law.log_sf_by_draw(u[None, row, points])[0])
+                means = means + weight[row, points] @ survival
             limits[:, row] = central_limits(means, level)
         return np.minimum(limits, horizon)
 

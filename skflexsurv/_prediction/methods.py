@@ -192,7 +192,9 @@ class BaseCurves(ABC):
             At time ``t`` they equal ``S(elapsed + t) / S(elapsed)``.
         """
         so_far = arguments.read_row_times(elapsed, "elapsed", len(self._law))
-        return self._like(Residual.after(self._law, np.log(so_far)))
+        return self._like(
+            Residual.after(self._law, np.log(so_far), np.ndim(elapsed) == 0)
+        )
 
     @numerical
     def sample(self, size: int, random_state: Any = None) -> FloatArray:

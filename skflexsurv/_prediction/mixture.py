@@ -11,17 +11,22 @@ import numpy as np
 
 from skflexsurv._inference.draws import Draws
 from skflexsurv._inference.likelihood import TILE_SIZE
-from skflexsurv._typing import FloatArray
-
-# Beyond these, a plain mean of probabilities has lost digits or underflowed.
-_NEAR_ONE = 1 - 1e-5
-_NEAR_ZERO = 1e-250
+from skflexsurv._typing import BoolArray, FloatArray
+from skflexsurv.families._errors import ErrorDistribution
 
 
 def blocks(length: int, width: int, size: int = TILE_SIZE) -> Iterator[slice]:
     """Cut ``length`` items of ``width`` elements each into blocks of about ``size``."""
     step = max(size // max(width, 1), 1)
     return (slice(start, start + step) for start in range(0, length, step))
+
+
+def tiles(shape: tuple[int, ...], n_draws: int) -> Iterator[tuple[slice, slice]]:
+    """Cut rows × points into pieces that, with the draws, fit the cache."""
+    n_rows, n_points = shape
+    for points in blocks(n_points, n_draws):
+        for rows in blocks(n_rows, len(range(n_points)[points]) * n_draws):
+            yield rows, points
 
 
 def log_mean_exp(values: FloatArray) -> FloatArray:
@@ -42,19 +47,32 @@ def standardise(draws: Draws, X: FloatArray, u: FloatArray) -> FloatArray:
     return z
 
 
+def off_range(survival: FloatArray) -> tuple[BoolArray, BoolArray]:
+    """Return where a mean survival has lost its digits, and where it underflows."""
+    return survival > 1 - 1e-7, survival < 1e-250
+
+
+def log_h_of_mean(
+    survival: FloatArray, errors: ErrorDistribution, z: FloatArray
+) -> FloatArray:
+    """Convert the mean survival at ``z``, of shape (points, draws), to ``log_h``."""
+    log_h = np.log(-np.log(survival))
+    early, late = off_range(survival)
+    if early.any():
+        log_cdf = log_mean_exp(errors.logcdf(z[early]))
+        log_h[early] = log_cdf + np.exp(log_cdf) / 2  # -log(1 - F), as a series
+    if late.any():
+        log_h[late] = np.log(-log_mean_exp(errors.logsf(z[late])))
+    return log_h
+
+
 def mixture_log_h(draws: Draws, X: FloatArray, u: FloatArray) -> FloatArray:
     """Return the mixture's log cumulative hazard at ``u``, of shape (rows, points)."""
     errors, weight = draws.errors, np.full(len(draws), 1 / len(draws))
     result = np.empty(u.shape)
-    for points in blocks(u.shape[1], len(draws)):
-        for rows in blocks(len(u), u[:1, points].size * len(draws)):
-            z = standardise(draws, X[rows], u[rows, points]).reshape(-1, len(draws))
-            survival = errors.sf(z) @ weight
-            log_h = np.log(-np.log(survival))
-            if (early := survival > _NEAR_ONE).any():
-                log_cdf = log_mean_exp(errors.logcdf(z[early]))
-                log_h[early] = log_cdf + np.exp(log_cdf) / 2  # -log(1 - F), in series
-            if (late := survival < _NEAR_ZERO).any():
-                log_h[late] = np.log(-log_mean_exp(errors.logsf(z[late])))
-            result[rows, points] = log_h.reshape(len(u[rows]), -1)
+    for rows, points in tiles(u.shape, len(draws)):
+        z = standardise(draws, X[rows], u[rows, points])
+        flat = z.reshape(-1, len(draws))
+        log_h = log_h_of_mean(errors.sf(flat) @ weight, errors, flat)
+        result[rows, points] = log_h.reshape(z.shape[:2])
     return result

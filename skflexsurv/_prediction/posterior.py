@@ -1,49 +1,147 @@
-"""The choice of how many draws each row needs."""
+"""The choice of how many draws each row needs.
 
-from collections.abc import Iterator
+Averaging over every draw costs rows × times × draws. A row gets the smallest stand-in
+that passes a check against all the draws, on made-up rows that lie at least as far
+from the training data's centre. The choice follows from the draws and the row alone.
+"""
+
 from enum import Enum
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from skflexsurv._data.design import Design
 from skflexsurv._inference.draws import Draws
+from skflexsurv._prediction.compression import Compressor, whiten
+from skflexsurv._prediction.mixture import blocks
+from skflexsurv._prediction.probes import BodyProbes, TailProbes, probe_offsets
 from skflexsurv._typing import FloatArray, IntArray
+
+_SIZES = (16, 64, 128, 256, 1024)
+_MIN_DRAWS_PER_COLUMN = 8
+_SHELL_RATIO = 1.45
+_LAST_SHELL = 20
 
 
 class Precision(Enum):
     """What a prediction must get right."""
 
-    BODY = "survival probabilities and the median"
-    TAILS = "also other quantiles, hazards and residual life"
+    BODY = BodyProbes  # survival probabilities and the median
+    TAILS = TailProbes  # also other quantiles, hazards and residual life
 
 
 class Posterior:
-    """Draws, with what prediction works out about them on first use."""
+    """Draws, with what prediction works out about them on first use.
 
-    def __init__(self, draws: Draws, centre: FloatArray, log_time: bool) -> None:
-        self.draws = draws
+    Attributes
+    ----------
+    centre : ndarray
+        The training rows' mean.
+    usual_radius : float
+        A typical training row's radius: the posterior sd of the difference between its
+        location and the centre's.
+    spread : float
+        The interquartile range of a typical draw's errors.
+    unit : float
+        What an error in the modelled response is measured against.
+    difference_step : float
+        The step of finite differences, which balances rounding against curvature.
+    sizes : list of int
+        The sizes of the stand-ins worth trying.
+    """
+
+    def __init__(
+        self, draws: Draws, centre: FloatArray, usual_radius: float, log_time: bool
+    ) -> None:
+        self.usual_radius = usual_radius
+        # Rounding follows the memory layout, which pickling must not change.
+        arrays = draws.intercept, draws.coef, draws.scale, draws.form
+        self.draws = draws = Draws(draws.model, *map(np.ascontiguousarray, arrays))
         self.centre = centre
-        self.log_time = log_time
-        some = draws[:: max(len(draws) // 64, 1)]
-        self.typical = some
-        lower, upper = some.errors.ppf(np.array([[0.25], [0.75]]) + 0 * some.scale)
-        self.spread = float(np.median(some.scale * (upper - lower)))
-        self.difference_step = 1e-5 * min(self.spread, 1)
+        self._few = draws[:: max(len(draws) // 16, 1)]
+        self.spread = self._central_quantile(0.75) - self._central_quantile(0.25)
         self.unit = 1.0 if log_time else self.spread
-        self.coef = draws.coef.mean(axis=1)
+        self.difference_step = 1e-5 * min(self.spread, 1)
+        compressible = len(centre) * _MIN_DRAWS_PER_COLUMN <= len(draws)
+        self.sizes = [
+            size for size in _SIZES if compressible and 3 * size <= len(draws)
+        ]
+        self._mean_coef = draws.coef.mean(axis=1)
+        self._chosen: dict[tuple[int, Precision], Draws] = {}
 
-    def shell(self, X: FloatArray) -> IntArray:
-        return np.zeros(len(X), int)
+    @classmethod
+    def of(cls, draws: Draws, design: Design, log_time: bool) -> Self:
+        """Take from the design where the training rows lie."""
+        sd, rank = design.sd[:, None], design.basis.shape[1]
+        some = draws.coef[:, :: max(len(draws) // 200, 1)]
+        variance = 0.0
+        if rank > 0 and len(sd) * _MIN_DRAWS_PER_COLUMN <= len(draws):
+            whitened = np.linalg.lstsq(design.basis * sd, some * sd)[0]
+            # The median ignores the wide posterior of a rare category's coefficient.
+            variance = rank * np.median(whitened.var(axis=1))
+        return cls(draws, design.mean, float(np.sqrt(variance)), log_time)
+
+    def _central_quantile(self, q: float) -> float:
+        few = self._few
+        errors = few.errors.ppf(np.full(len(few), q))
+        return float(np.mean(few.location(self.centre[None]) + few.scale * errors))
+
+    def guess(self, X: FloatArray, q: float) -> FloatArray:
+        """Return a rough quantile of each row's predictive distribution."""
+        offset = self._central_quantile(q) - self.centre @ self._mean_coef
+        return X @ self._mean_coef + offset
+
+    @cached_property
+    def stand_in(self) -> Compressor:
+        """A function from one of `sizes` to that many parameter vectors."""
+        return Compressor(self.draws, self.centre)
+
+    @cached_property
+    def _coef_root(self) -> FloatArray:
+        """A root of the coefficients' covariance."""
+        return whiten(self.draws.coef)[0]
+
+    @cached_property
+    def _probe_offsets(self) -> FloatArray:
+        return probe_offsets(self.draws)
+
+    def _radius(self, shell: int) -> float:
+        return self.usual_radius * _SHELL_RATIO ** (shell + 1)
+
+    def shells(self, X: FloatArray) -> IntArray:
+        """Group rows by their radius."""
+        result = np.zeros(len(X), np.intp)
+        if self.sizes:
+            bounds = [self._radius(shell) ** 2 for shell in range(_LAST_SHELL)]
+            for rows in blocks(len(X), X.shape[1]):
+                moved = (X[rows] - self.centre) @ self._coef_root
+                result[rows] = np.searchsorted(
+                    bounds, np.einsum("ij,ij->i", moved, moved)
+                )
+        return result
 
     def draws_for(self, shell: int, precision: Precision) -> Draws:
+        """Return the fewest parameter vectors that serve the rows of a shell."""
+        if (shell, precision) not in self._chosen:
+            self._chosen[shell, precision] = self._choose(shell, precision)
+        return self._chosen[shell, precision]
+
+    def _choose(self, shell: int, precision: Precision) -> Draws:
+        radius = self._radius(shell)
+        if not self.sizes or shell == _LAST_SHELL or radius > 1.5 * self.spread:
+            return self.draws
+        # Most probes lie on the shell's outer edge, and the rest on its inner one.
+        X = self.centre + radius * self._probe_offsets
+        inner = [1 / _SHELL_RATIO] * 3 if shell else [0, 0.5, 0.5]
+        X[-3:] = self.centre + np.c_[inner] * (X[-3:] - self.centre)
+        rough = self.stand_in(self.sizes[0])
+        probes = precision.value(self.draws, rough, X, self.spread, self.unit)
+        needed = 0.0
+        for size in self.sizes:
+            if size >= needed:
+                excess = probes.excess(self.stand_in(size))
+                if excess <= 1:
+                    return self.stand_in(size)
+                needed = size * excess  # errors fall no faster than 1 / size
         return self.draws
-
-    def ladder(self) -> Iterator[Draws]:
-        yield self.draws
-
-    def guess(self, X: FloatArray, q: FloatArray) -> FloatArray:
-        some = self.typical
-        levels, index = np.unique(q, return_inverse=True)
-        at = some.location(self.centre[None]) + some.scale * some.errors.ppf(
-            levels[:, None] + 0 * some.scale
-        )
-        return X @ self.coef - self.centre @ self.coef + np.median(at, axis=1)[index]

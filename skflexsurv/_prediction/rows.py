@@ -1,12 +1,15 @@
 """The predictive distributions of rows of covariates."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from skflexsurv._data.observations import Observations
-from skflexsurv._inference.likelihood import pointwise_log_likelihood
+from skflexsurv._inference.draws import Draws
+from skflexsurv._inference.likelihood import TILE_SIZE, pointwise_log_likelihood
+from skflexsurv._prediction import lattice
 from skflexsurv._prediction.law import Law, central_limits
 from skflexsurv._prediction.mixture import (
     blocks,
@@ -19,7 +22,8 @@ from skflexsurv._typing import FloatArray, IntArray
 
 # The standard error that plain thinning would leave in a log predictive value.
 # Matched moments remove its first two orders, so the real error is far smaller.
-_THINNING_ERROR = 0.005
+_THINNING_ERROR = 0.01
+_MAX_USUAL_SIZE = 32
 
 
 @dataclass(frozen=True)
@@ -28,32 +32,50 @@ class Rows(Law):
 
     posterior: Posterior
     X: FloatArray
+    shells: IntArray
     precision: Precision = Precision.BODY
 
     def __len__(self) -> int:
         return len(self.X)
 
     def __getitem__(self, rows: slice | IntArray) -> Self:
-        return replace(self, X=self.X[rows])
+        return type(self)(
+            self.posterior, self.X[rows], self.shells[rows], self.precision
+        )
 
     def at(self, precision: Precision) -> Self:
         return replace(self, precision=precision)
 
+    def _groups(self) -> Iterator[tuple[IntArray, Draws]]:
+        """Yield the rows of each shell, with the draws that serve them."""
+        for shell in np.flatnonzero(np.bincount(self.shells)):
+            draws = self.posterior.draws_for(int(shell), self.precision)
+            yield np.flatnonzero(self.shells == shell), draws
+
     def log_h(self, u: FloatArray) -> FloatArray:
         result = np.empty(u.shape)
-        shells = self.posterior.shell(self.X)
-        for shell in np.flatnonzero(np.bincount(shells)):
-            rows = np.flatnonzero(shells == shell)
-            draws = self.posterior.draws_for(int(shell), self.precision)
+        for rows, draws in self._groups():
             result[rows] = mixture_log_h(draws, self.X[rows], u[rows])
         return result
+
+    def shared_log_h(self, points: FloatArray) -> FloatArray:
+        result, spread = np.empty((len(self), len(points))), self.posterior.spread
+        for rows, draws in self._groups():
+            result[rows] = lattice.shared_log_h(draws, self.X[rows], points, spread)
+        return result
+
+    def mean_survival_by_draw(
+        self, share: FloatArray, points: FloatArray
+    ) -> FloatArray:
+        draws, spread = self.posterior.draws, self.posterior.spread
+        return lattice.mean_survival_by_draw(draws, self.X, share, points, spread)
 
     def log_sf_by_draw(self, u: FloatArray) -> FloatArray:
         draws = self.posterior.draws
         return draws.errors.logsf(standardise(draws, self.X, u))
 
     def guess(self, q: float) -> FloatArray:
-        return self.posterior.guess(self.X, np.full(len(self), q))
+        return self.posterior.guess(self.X, q)
 
     def _median(self) -> FloatArray:
         body = self.at(Precision.BODY)
@@ -78,21 +100,23 @@ class Rows(Law):
 
     def log_predictive(self, observations: Observations) -> FloatArray:
         """Average each row's likelihood over as many draws as its variation needs."""
-        result = np.empty(len(self))
-        needed = np.zeros(len(self))
-        for draws in self.posterior.ladder():
-            last = draws is self.posterior.draws
-            pending = np.flatnonzero((needed >= 0) & (last | (needed <= len(draws))))
-            for block in blocks(len(pending), len(draws), 65_536):
+        posterior, result = self.posterior, np.empty(len(self))
+        usual = (posterior.usual_radius / posterior.spread / _THINNING_ERROR) ** 2
+        # On small data hardly a row could do with a stand-in, so none is made.
+        sizes = [size for size in posterior.sizes[1:] if usual < _MAX_USUAL_SIZE]
+        needed = np.full(len(self), usual)  # zero once a row is done
+        for size in [*sizes, np.inf]:
+            pending = np.flatnonzero((needed > 0) & (needed <= size))
+            if not len(pending):
+                continue
+            draws = posterior.draws if size == np.inf else posterior.stand_in(int(size))
+            for block in blocks(len(pending), len(draws), 2 * TILE_SIZE):
                 rows = pending[block]
                 values = pointwise_log_likelihood(
                     draws, self.X[rows], observations[rows]
                 )
                 result[rows] = log_mean_exp(values)
-                if not last:
-                    enough = (
-                        np.nan_to_num(values.var(axis=1), nan=np.inf)
-                        / _THINNING_ERROR**2
-                    )
-                    needed[rows] = np.where(enough <= len(draws), -1, enough)
+                if size < np.inf:
+                    enough = np.fmin(values.var(axis=1) / _THINNING_ERROR**2, np.inf)
+                    needed[rows] = np.where(enough <= size, 0, enough)
         return result

@@ -141,8 +141,8 @@ class OutlierDisplay(Display):
         model = fitted(estimator)
         if not hasattr(model, "outliers"):
             raise TypeError(
-                f"Outlier Bayes factors need RMWAFTRegressor, not {type(model).__name__}. "
-                "Use case_influence() or ResidualDisplay."
+                "Outlier Bayes factors need RMWAFTRegressor, not "
+                f"{type(model).__name__}. Use case_influence() or ResidualDisplay."
             )
         censored = model._fit.problem.observations.censoring != Censoring.EXACT
         return cls(model.outliers()["log_bayes_factor"].to_numpy(), censored).plot(ax)

@@ -266,9 +266,8 @@ class TraceDisplay(Display):
     def plot(self, ax: Axes | Sequence[Axes] | None = None) -> Self:
         """Draw in the space of one Axes, on one for each parameter, or anew."""
         count = len(self.traces)
-        panels: Any = np.ravel(
-            axes_or_new(None, 0.6 + 1.05 * count) if ax is None else ax
-        )  # type: ignore[arg-type]
+        given: Any = axes_or_new(None, 0.6 + 1.05 * count) if ax is None else ax
+        panels: Any = np.ravel(given)
         if len(panels) == 1 < count:
             grid = panels[0].get_subplotspec().subgridspec(count, 1)
             panels[0].remove()

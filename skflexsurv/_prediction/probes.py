@@ -1,0 +1,136 @@
+"""Checks of a stand-in against all the draws, on made-up rows."""
+
+import numpy as np
+
+from skflexsurv._inference.draws import Draws
+from skflexsurv._prediction.mixture import log_h_of_level, mixture_log_h
+from skflexsurv._prediction.roots import solve
+from skflexsurv._typing import FloatArray
+
+# Half of what is promised: other rows can be worse than the probes.
+_SURVIVAL_TOLERANCE = 0.001
+_TIME_TOLERANCE = 0.004
+
+_N_PROBES = 16
+_BODY_LEVELS = np.array([0.02, 0.1, 0.25, 0.42, 0.58, 0.75, 0.9, 0.98])
+_TAIL_LEVELS = np.array([0.005, 0.05, 0.25, 0.5, 0.75, 0.9, 0.99, 0.999, 0.9999])
+_LATEST_START = -np.log(
+    0.005
+)  # the cumulative hazard from which residual life is checked
+
+
+def probe_offsets(draws: Draws) -> FloatArray:
+    """Return moves away from the centre, each adding an sd of 1 to the location.
+
+    The first ones go where stand-ins fail soonest, in both senses; the rest are random.
+    """
+    varying = np.flatnonzero(np.ptp(draws.coef, axis=1))
+    offsets = np.zeros((_N_PROBES, len(draws.coef)))
+    if not len(varying):
+        return offsets
+    coef = draws.coef[varying]
+    coef -= coef.mean(axis=1, keepdims=True)
+    sd = coef.std(axis=1)
+    coef /= sd[:, None]
+    # Columns whose coefficients are far from normal, as a rare category's is.
+    square = coef * coef
+    oddness = (
+        np.abs(np.vecdot(square, coef)) + np.abs(np.vecdot(square, square - 3)) / 2
+    )
+    odd = np.eye(len(coef))[np.argsort(-oddness)[:3]]
+    # The combinations that move most with the scale and with the form.
+    correlation = coef @ coef.T / len(draws)
+    variance, axes = np.linalg.eigh(correlation)
+    root = axes * np.sqrt(variance.clip(0)) @ axes.T
+    errors = np.vstack([np.log(draws.scale), draws.form[:1].argsort().argsort()])
+    noise = np.random.default_rng(0).normal(size=(_N_PROBES, len(coef)))
+    targets = np.vstack([errors[np.ptp(errors, axis=1) > 0] @ coef.T, noise @ root.T])
+    moves = np.linalg.lstsq(correlation, targets.T)[0].T
+    moves = np.vstack([odd, moves])[: _N_PROBES // 2]
+    moves /= np.sqrt(np.vecdot(moves @ correlation, moves))[:, None] * sd
+    offsets[::2, varying], offsets[1::2, varying] = moves, -moves
+    return offsets
+
+
+def _quantiles(
+    draws: Draws, X: FloatArray, q: FloatArray, spread: float
+) -> tuple[FloatArray, FloatArray]:
+    """Return rough quantiles at a row of levels for each row, and the slopes there."""
+    rows, target = X.repeat(q.shape[1], axis=0), log_h_of_level(q).ravel()
+    start = draws.location(rows).mean(axis=1) + target * spread / 2
+    found = solve(
+        lambda which, u: (
+            mixture_log_h(draws, rows[which], u[:, None])[:, 0] - target[which]
+        ),
+        start,
+        np.full(len(start), 1.5 / spread),
+        unit=spread,
+        tolerance=0.05,
+    )
+    return found[0].reshape(q.shape), found[1].reshape(q.shape)
+
+
+class BodyProbes:
+    """Tests survival probabilities and the median."""
+
+    def __init__(
+        self, draws: Draws, rough: Draws, X: FloatArray, spread: float, unit: float
+    ) -> None:
+        # Each row takes its own levels, so that together they miss no kink.
+        place = (
+            np.arange(len(_BODY_LEVELS) - 1)
+            + (np.arange(len(X))[:, None] * 0.618 + 0.5) % 1
+        )
+        q = np.interp(place, np.arange(len(_BODY_LEVELS)), _BODY_LEVELS)
+        self._X, self._unit = X, unit
+        self._middle = q.shape[1] // 2
+        self._u, self._slope = _quantiles(rough, X, q, spread)
+        self._log_h = mixture_log_h(draws, X, self._u)
+
+    def excess(self, stand_in: Draws) -> float:
+        """Return the largest error, as a multiple of its tolerance."""
+        log_h = mixture_log_h(stand_in, self._X, self._u)
+        survival = np.exp(-np.exp(log_h)) - np.exp(-np.exp(self._log_h))
+        median = ((log_h - self._log_h) / self._slope)[:, self._middle] / self._unit
+        return np.maximum(
+            np.abs(survival).max() / _SURVIVAL_TOLERANCE,
+            np.abs(median).max() / _TIME_TOLERANCE,
+        )
+
+
+class TailProbes:
+    """Tests quantiles, and the curves and quantiles of residual life."""
+
+    def __init__(
+        self, draws: Draws, rough: Draws, X: FloatArray, spread: float, unit: float
+    ) -> None:
+        u = _quantiles(rough, X, np.tile(_TAIL_LEVELS, (len(X), 1)), spread)[0]
+        # A close neighbour of each point tests the hazard there.
+        step = 0.02 * spread
+        self._X, self._unit = X, unit
+        self._u = np.hstack([u, u + step])
+        self._cumulative = np.exp(mixture_log_h(draws, X, self._u))
+        self._hazard = np.tile(
+            np.subtract(*np.hsplit(self._cumulative, 2)[::-1]) / step, 2
+        )
+
+    def excess(self, stand_in: Draws) -> float:
+        """Return the largest error, as a multiple of its tolerance."""
+        error = np.exp(mixture_log_h(stand_in, self._X, self._u)) - self._cumulative
+
+        def between(values: FloatArray, at_zero: float) -> FloatArray:
+            """Return the change from each start, time zero first, to each point."""
+            starts = np.pad(values, ((0, 0), (1, 0)), constant_values=at_zero)
+            return values[:, None, :] - starts[:, :, None]
+
+        stretch, spent = (
+            between(self._u / self._unit, -np.inf),
+            between(self._cumulative, 0),
+        )
+        start = self._cumulative[:, None, :] - spent
+        promised = (stretch > 0) & (start < _LATEST_START) & (spent < _LATEST_START)
+        error = np.abs(between(error, 0))
+        survival = error * np.exp(-spent)
+        time = error / (self._hazard[:, None, :] * self._unit * -np.expm1(-stretch))
+        worst = np.maximum(survival / _SURVIVAL_TOLERANCE, time / _TIME_TOLERANCE)
+        return worst[promised].max() if promised.any() else np.inf
