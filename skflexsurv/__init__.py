@@ -5,7 +5,7 @@ from importlib.metadata import version as _version
 # Importing scikit-survival makes Pipeline forward predict_survival_function.
 import sksurv as _sksurv  # noqa: F401
 
-from skflexsurv import exceptions, families, metrics
+from skflexsurv import datasets, distributions, exceptions, families, metrics, plotting
 from skflexsurv._comparison import compare
 from skflexsurv._data.propriety import Propriety
 from skflexsurv._data.targets import make_target
@@ -34,8 +34,11 @@ __all__ = [
     "SurvivalCurves",
     "UnidentifiedRowWarning",
     "compare",
+    "datasets",
+    "distributions",
     "exceptions",
     "families",
     "make_target",
     "metrics",
+    "plotting",
 ]

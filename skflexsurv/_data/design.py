@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from skflexsurv._data.messages import name_rows
-from skflexsurv._typing import BoolArray, FloatArray
+from skflexsurv._typing import BoolArray, FloatArray, IntArray
 from skflexsurv.exceptions import UnidentifiedRowWarning
 
 # A column is dependent if the earlier ones leave less than this share of its sd,
@@ -23,6 +23,15 @@ _BLOCK_SIZE = 65_536
 def _blocks(X: FloatArray, at_least: int = 64) -> Iterator[slice]:
     step = max(_BLOCK_SIZE // max(X.shape[1], 1), at_least)
     return (slice(start, start + step) for start in range(0, len(X), step))
+
+
+def spread_subset(rows: IntArray, n_parameters: int) -> IntArray:
+    """Return a few hundred of the rows, at uneven steps, as data can be periodic."""
+    size = max(500, 4 * n_parameters)
+    if len(rows) <= 2 * size:
+        return rows
+    golden_ratio = (1 + np.sqrt(5)) / 2
+    return rows[np.unique((np.arange(size) * golden_ratio % 1 * len(rows)).astype(int))]
 
 
 def _moments(

@@ -11,7 +11,10 @@ _SHOWN = 5
 
 def first_few(items: Sequence[object] | np.ndarray) -> str:
     """List the first items and count the others."""
-    shown = ", ".join(repr(item) for item in np.asarray(items[:_SHOWN], object))
+    shown = ", ".join(
+        f"{item:g}" if isinstance(item, float) else repr(item)
+        for item in np.asarray(items[:_SHOWN], object)
+    )
     hidden = len(items) - _SHOWN
     return f"{shown} and {hidden:,} more" if hidden > 0 else shown
 

@@ -11,16 +11,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linprog
 
-from skflexsurv._data.design import Design
+from skflexsurv._data.design import Design, spread_subset
 from skflexsurv._data.messages import first_few
 from skflexsurv._data.observations import Censoring, Observations
-from skflexsurv._data.ties import largest_tie, tail_index
+from skflexsurv._data.ties import collapsing_ties, tail_index
 from skflexsurv._typing import BoolArray, FloatArray, IntArray
 from skflexsurv.families._errors import ErrorModel
 from skflexsurv.families._priors import PowerPrior
 from skflexsurv.families._two_piece import TwoPieceModel
 
-_SUBSET = 500  # rows tried first: what they prove holds with any more rows added
 _TOUCHING = 1e-6  # a miss this small, in sds of the response, counts as a hit
 
 
@@ -164,10 +163,12 @@ class _Check:
                 f"there are too few {noun} ({counted:g}) for the intercept and "
                 f"{self.n_parameters - 1} independent columns"
             )
-        step = len(rows) // max(_SUBSET, 4 * self.n_parameters)
-        settled = step > 1 and self._geometry(rows[::step], noun) is None
-        obstacle = None if settled else self._geometry(rows, noun)
-        return obstacle or self._heavy_tails(rows, noun)
+        # What a subset proves still holds with more rows.
+        subset = spread_subset(rows, self.n_parameters)
+        obstacle = self._geometry(subset, noun)
+        if obstacle and len(subset) < len(rows):
+            obstacle = self._geometry(rows, noun)
+        return obstacle or self._heavy_tails(selected, noun)
 
     def _decompose(self, rows: IntArray, *extra: FloatArray) -> Design:
         columns = self.X[rows]
@@ -215,38 +216,28 @@ class _Check:
             blamed[~self.design.aliased] |= (own.span**2).sum(axis=1) < 1 - 1e-8
         return tuple(str(self.names[j]) for j in np.flatnonzero(blamed))
 
-    def _heavy_tails(self, rows: IntArray, noun: str) -> Obstacle | None:
+    def _heavy_tails(self, selected: BoolArray, noun: str) -> Obstacle | None:
         """Check what can go wrong only where the density falls as a power."""
         df = tail_index(self.model)
         if df == np.inf:
             return None
-        bounds = self.observations[rows]
+        weight = self.observations.weight[selected]
 
         # Along any direction, the rows it moves must weigh more than 1 / (df + 1).
-        if bounds.weight.min() * (df + 1) <= 1:
-            X = self.X[rows]
-            leverage = Design.from_data(X, bounds.weight, flat=True).leverage(X)
-            if 1 + leverage.max() >= (df + 1) * bounds.weight.sum():
+        if weight.min() * (df + 1) <= 1:
+            X = self.X[selected]
+            leverage = Design.from_data(X, weight, flat=True).leverage(X)
+            if 1 + leverage.max() >= (df + 1) * weight.sum():
                 return Obstacle(
                     f"some {noun} that alone determine a coefficient have too little "
                     "sample_weight for tails this heavy"
                 )
 
-        # Fernández and Steel (1999): as the scale goes to 0 on a hyperplane, each row
-        # on it beyond its rank gives 1 / scale, and each row off it scale ** df.
-        tie = largest_tie(bounds)
-        missed = bounds.weight[(bounds.lower > tie.value) | (bounds.upper < tie.value)]
-
-        def collapses(rank: int) -> bool:
-            also_hit = self.n_parameters - rank
-            return tie.count - rank >= df * (missed.sum() - also_hit)
-
-        if tie.count > 1 and collapses(1):
-            rank = self._decompose(rows[tie.rows]).basis.shape[1] + 1
-            if collapses(rank):
-                return Obstacle(
-                    f"{tie.describe()}, on which heavy tails let the scale collapse"
-                )
+        ties = collapsing_ties(self.X, self.observations, selected, self.design, df)
+        if ties:
+            return Obstacle(
+                f"{ties.description}, on which heavy tails let the scale collapse"
+            )
         return None
 
 

@@ -1,49 +1,32 @@
-"""Tied responses, on which a heavy-tailed model's scale can collapse."""
+"""Events that one hyperplane fits exactly, on which heavy tails let the scale collapse.
 
-from dataclasses import dataclass
+Fernández and Steel (1999): as the scale goes to 0 on a hyperplane, each event on it
+beyond their rank gives a factor ``1 / scale``, and each row off it ``scale ** df``.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
+from skflexsurv._data.design import Design, spread_subset
+from skflexsurv._data.messages import first_few
 from skflexsurv._data.observations import Censoring, Observations
 from skflexsurv._typing import BoolArray, FloatArray
 from skflexsurv.families._errors import ErrorModel
+from skflexsurv.families._priors import InverseGammaPrior
 from skflexsurv.families._two_piece import TwoPieceModel
 
-
-@dataclass(frozen=True)
-class Tie:
-    """The most frequent exact response; counts are weighted."""
-
-    value: float
-    rows: BoolArray
-    count: float
-    total: float
-    gap: float  # to the nearest other exact response; 0 if there is none
-    log_time: bool
-
-    def describe(self) -> str:
-        """Name the tie in the user's units."""
-        value = np.exp(self.value) if self.log_time else self.value
-        return f"{self.count:g} of the {self.total:g} events are ties at {value:g}"
+_SEARCH_STEPS = 8
+_ON_PLANE = 1e-9  # of the responses' range
 
 
-def largest_tie(observations: Observations) -> Tie:
-    """Find the exact response that carries the most weight."""
-    exact = (observations.censoring == Censoring.EXACT) & observations.informative
-    values, group = np.unique(observations.lower[exact], return_inverse=True)
-    if not len(values):
-        return Tie(np.nan, exact, 0.0, 0.0, 0.0, observations.log_time)
-    counts = np.bincount(group, observations.weight[exact])
-    top = counts.argmax()
-    gaps = np.diff(values[max(top - 1, 0) : top + 2])
-    return Tie(
-        values[top],
-        exact & (observations.lower == values[top]),
-        counts[top],
-        counts.sum(),
-        min(gaps, default=0.0),
-        observations.log_time,
-    )
+class Ties(NamedTuple):
+    """Events on one hyperplane."""
+
+    description: str
+    excess: float  # the likelihood, integrated over the location, is scale ** -excess
+    gap: float  # the other rows' median distance from the hyperplane
 
 
 def tail_index(model: ErrorModel) -> float:
@@ -51,16 +34,93 @@ def tail_index(model: ErrorModel) -> float:
     return model.baseline.tail_index if isinstance(model, TwoPieceModel) else np.inf
 
 
+def _candidates(
+    X: FloatArray,
+    observations: Observations,
+    exact: BoolArray,
+    design: Design,
+    df: float,
+) -> Iterator[FloatArray | float]:
+    """Yield the largest tie in the response, then a least-trimmed-squares fit.
+
+    The fullest hyperplane is combinatorial to find, so this is a search, not a proof.
+    """
+    rows = np.flatnonzero(exact)
+    values, group = np.unique(observations.lower[rows], return_inverse=True)
+    mode = values[np.bincount(group, observations.weight[rows]).argmax()]
+    yield mode
+
+    n_parameters = design.basis.shape[1] + 1
+    rows = spread_subset(rows, n_parameters)
+    Z = np.column_stack([np.ones(len(rows)), (X[rows] - design.mean) @ design.basis])
+    y, weight = observations.lower[rows] - mode, observations.weight[rows]
+    enough = (df * weight.sum() + n_parameters) / (df + 1)
+    nearest = np.arange(len(rows))
+    for _ in range(_SEARCH_STEPS):
+        root = np.sqrt(weight[nearest])
+        b = np.linalg.lstsq(Z[nearest] * root[:, None], y[nearest] * root)[0]
+        distance = np.abs(y - Z @ b)
+        order = np.argsort(distance)
+        nearest = order[: np.searchsorted(weight[order].cumsum(), enough) + 1]
+        if distance[nearest[-1]] <= _ON_PLANE * np.ptp(y):
+            break
+    coef = design.basis @ b[1:]
+    yield X @ coef + (mode + b[0] - design.mean @ coef)
+
+
+def collapsing_ties(
+    X: FloatArray,
+    observations: Observations,
+    among: BoolArray,
+    design: Design,
+    df: float,
+) -> Ties | None:
+    """Look ``among`` some rows for ties that outweigh the others."""
+    exact = among & (observations.censoring == Censoring.EXACT)
+    if not exact.any():
+        return None
+    lower, upper, weight = observations.lower, observations.upper, observations.weight
+    tolerance = _ON_PLANE * np.ptp(lower[exact])
+    n_parameters = design.basis.shape[1] + 1
+    found = []
+    for plane in _candidates(X, observations, exact, design, df):
+        distance = np.maximum(lower - plane, plane - upper)
+        missed = among & (distance > tolerance)
+        hit = exact & ~missed
+        count = weight[hit].sum()
+        # Ties of a lower rank leave the hyperplane free to meet that many more rows.
+        margin = count - df * (weight[missed].sum() - n_parameters)
+        if count <= 1 or margin < df + 1:
+            continue
+        rank = Design.from_data(X, hit * 1.0, flat=False).basis.shape[1] + 1
+        excess = margin - (df + 1) * rank
+        if count <= rank or excess < 0:
+            continue
+        values = np.unique(lower[hit])
+        values = np.exp(values) if observations.log_time else values
+        description = (
+            f"{count:g} of the {weight[exact].sum():g} events are ties that the model "
+            f"fits exactly (at {first_few(values)})"
+        )
+        gap = np.median(distance[missed]) if missed.any() else 0.0
+        found.append(Ties(description, excess, float(gap)))
+    return max(found, key=lambda ties: ties.excess, default=None)
+
+
 def refuse_collapse(
-    observations: Observations, model: ErrorModel, scale: FloatArray
+    X: FloatArray,
+    observations: Observations,
+    design: Design,
+    model: ErrorModel,
+    prior: InverseGammaPrior,
 ) -> None:
-    """Raise if the draws of the scale describe the rounding rather than the data."""
-    if tail_index(model) == np.inf:
+    """Raise if, even under the proper prior, the scale would describe only the ties."""
+    if (df := tail_index(model)) == np.inf:
         return
-    tie = largest_tie(observations)
-    if tie.count > max(tie.total / 4, 2) and np.median(scale) < tie.gap / 20:
+    ties = collapsing_ties(X, observations, observations.informative, design, df)
+    if ties and prior.rate / (prior.shape + ties.excess) < ties.gap / 20:
         raise ValueError(
-            f"{tie.describe()}, and with tails this heavy the scale collapses onto "
+            f"{ties.description}, and with tails this heavy the scale collapses onto "
             "them. Give rounded values as the intervals they stand for, as in "
             "skflexsurv.make_target(lower=time - 0.5, upper=np.where(event, time + "
             "0.5, np.inf)), or use a family with lighter tails."

@@ -240,10 +240,10 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         else:
             coef_sd = float(self.coef_prior)
         location, scale = proper_prior(observations, coef_sd, model.fixed_scale)
+        refuse_collapse(X, observations, design, model, scale)
         fit = sample(
             Problem(X, observations, design, self._error_model(scale), location)
         )
-        refuse_collapse(observations, fit.draws.model, fit.draws.scale)
         cause, columns = obstacle or (None, ())
         if obstacle:
             warnings.warn(

@@ -10,11 +10,11 @@ from skflexsurv._inference.problem import NormalPrior
 from skflexsurv.families._priors import InverseGammaPrior
 
 SKEW_PRIOR = (2.0, 2.0)
-SCALE_PRIOR = (0.5, 0.5)  # inverse-gamma shape and rate
+SCALE_PRIOR = (0.5, 0.75)  # inverse-gamma shape and rate
 INTERCEPT_SD = 10.0
 COEF_SD = 2.5  # with many events for each column
-PREDICTOR_SD = 1.0  # of all the columns' effects together, with few events for each
-EVENTS_PER_COLUMN = 2.0  # where the one gives way to the other
+PREDICTOR_SD = 0.8  # of all the columns' effects together, with few events for each
+EVENTS_PER_COLUMN = 5.0  # where the one gives way to the other
 
 
 def response_units(observations: Observations) -> tuple[float, float]:
