@@ -85,7 +85,7 @@ def _integrate(
 
 
 def _sums(values: FloatArray, peak: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Return the sum of ``exp(values - peak)``, and how far even and odd rows differ."""
+    """Sum ``exp(values - peak)``; also return how far even and odd rows differ."""
     values -= peak
     values.clip(-700.0, 0.0, out=values)  # underflow is slow
     np.exp(values, out=values)

@@ -1,0 +1,35 @@
+"""The benchmarks run, on tiny input and without the peers. Nothing is timed."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.benchmarks import peers, sampling, workloads
+from tests.benchmarks.__main__ import main
+
+
+def test_table_has_a_positive_figure_for_every_row(capsys, monkeypatch):
+    monkeypatch.setattr(peers, "FAMILIES", ["logistic", "gamma"])
+    monkeypatch.setattr(workloads, "BUDGET", 1e-9)
+    main(["--tiny", "peers", "--no-peers"])
+    lines = capsys.readouterr().out.splitlines()[4:]
+    assert len(lines) >= len(peers.ROWS)
+    assert all(float(line[46:57].replace(",", "")) > 0 for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("family", "censoring", "own"),
+    [("logistic", "right", "dynamic_auc_score"), ("gamma", "mixed", "outliers")],
+)
+def test_sweep_times_every_method(tmp_path, capsys, family, censoring, own):
+    path = tmp_path / "timings.csv"
+    cell = ["--families", family, "--censoring", censoring, "--sizes", "small"]
+    main(["--tiny", "sweep", *cell, "--csv", str(path)])
+    assert {"fit", "curves.hazard", "GridSearchCV", own} < set(pd.read_csv(path).method)
+    assert "Against the fit" in capsys.readouterr().out
+
+
+def test_disagreement_tells_a_shifted_posterior_from_the_same_one():
+    one, two = np.random.default_rng(0).normal(size=(2, 4, 1000, 3))
+    assert sampling.disagreement({"coef": one}, {"coef": two}) < 4.5
+    assert sampling.disagreement({"coef": one}, {"coef": two + 0.25}) > 4.5
