@@ -84,14 +84,17 @@ class Residual(Law):
         log_h = self.whole.shared_log_h(np.append(self.elapsed[0], total))
         return _log_difference(log_h[:, 1:], log_h[:, :1]) + log_share
 
+    def _tiles(self, shape: tuple[int, ...]) -> Iterator[tuple[slice, slice]]:
+        return self.whole._tiles(shape)
+
     def log_sf_by_draw(self, u: FloatArray) -> FloatArray:
         total, log_share = self._total(u)
-        started = self.elapsed[:, None] > -np.inf
-        before = self.whole.log_sf_by_draw(np.where(started, self.elapsed[:, None], 0))
-        log_sf = self.whole.log_sf_by_draw(total) - np.where(
-            started[..., None], before, 0
-        )
-        return np.fmax(log_sf * np.exp(log_share)[..., None], -np.inf)
+        started = self.elapsed > -np.inf
+        start = np.where(started, self.elapsed, 0)
+        log_sf = self.whole.log_sf_by_draw(np.column_stack([start, total]))
+        log_sf[~started, 0] = 0
+        fall = log_sf[:, 1:] - log_sf[:, :1]
+        return np.fmax(fall * np.exp(log_share)[..., None], -np.inf)
 
     def guess(self, q: float) -> FloatArray:
         return self.whole.guess(q)

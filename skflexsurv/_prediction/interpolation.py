@@ -77,9 +77,8 @@ def along_grid(
             doubtful[:, some] = flags.reshape(len(cells), -1, flags.shape[-1]).any(
                 axis=1
             )
-        for one in np.flatnonzero(doubtful.any(axis=1)):
-            points = slice(*np.searchsorted(interval, [one, one + 1]))
-            flagged = np.flatnonzero(doubtful[one])
-            at = np.broadcast_to(u[points], (len(flagged), len(u[points])))
-            result[..., flagged, points] = at_points(rows[flagged], at)
+        point, row = np.nonzero(doubtful[interval])
+        for some in blocks(len(row), 1):
+            exact = at_points(rows[row[some]], u[point[some], None])
+            result[..., row[some], point[some]] = exact[..., 0]
         np.maximum.accumulate(result, axis=-1, out=result)

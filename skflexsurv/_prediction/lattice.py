@@ -79,9 +79,8 @@ def mean_survival_by_draw(
     """Return the rows' weighted mean survival, of shape (points, draws)."""
     survival = np.zeros((len(points), len(draws)))
     for rows in blocks(len(X), 1):
-        for some in blocks(
-            len(draws), max(len(X[rows]), 32 * len(points)), _BLOCK_SIZE
-        ):
+        width = max(len(X[rows]), 32 * len(points))
+        for some in blocks(len(draws), width, _BLOCK_SIZE // 2):
             part = draws[some]
             location, mass = _binned(part, X[rows], share[rows], _BINNING_GAP * spread)
             for cells, values in _curves(part, location, points):
@@ -96,7 +95,7 @@ def _binned(
 
     Returns locations and their masses, both of shape (locations, draws).
     """
-    place = (draws.coef / gap).T @ X.T
+    place = np.ascontiguousarray(draws.coef.T / gap) @ X.T
     first = place.min(axis=1, keepdims=True)
     place -= first
     n_cells = np.floor(place.max()) + 2
@@ -104,10 +103,12 @@ def _binned(
         return draws.location(X), np.tile(share[:, None], len(draws))
     cell = place.astype(np.intp)
     place -= cell
-    cell += int(n_cells) * np.arange(len(draws))[:, None]
-    location = (np.arange(n_cells) + first) * gap + draws.intercept[:, None]
-    whole, above = (
-        np.bincount(cell.ravel(), amount.ravel(), location.size).reshape(location.shape)
-        for amount in (np.tile(share, len(draws)), place * share)
-    )
-    return location.T, (whole - np.diff(above, prepend=0)).T.astype(float)
+    place *= share
+    mass = np.empty((int(n_cells), len(draws)))
+    for draw in range(len(draws)):
+        whole, above = (
+            np.bincount(cell[draw], w, len(mass)) for w in (share, place[draw])
+        )
+        mass[:, draw] = whole - above
+        mass[1:, draw] += above[:-1]
+    return (np.arange(n_cells) + first).T * gap + draws.intercept, mass

@@ -89,7 +89,8 @@ class Posterior:
 
     def guess(self, X: FloatArray, q: float) -> FloatArray:
         """Return a rough quantile of each row's predictive distribution."""
-        offset = self._central_quantile(q) - self.centre @ self._mean_coef
+        level = min(max(q, 1e-6), 1 - 1e-6)  # further out, heavy tails overflow
+        offset = self._central_quantile(level) - self.centre @ self._mean_coef
         return X @ self._mean_coef + offset
 
     @cached_property

@@ -163,6 +163,7 @@ class OutlierDisplay(Display):
                 )
         if np.nanmax(values, initial=0) > 10 * _STRONG_EVIDENCE:
             ax.set_yscale("symlog", linthresh=_STRONG_EVIDENCE)
+        ax.margins(y=0.08)
         ax.set(xlabel="Training row", ylabel="Log Bayes factor for an outlier")
         return self._drawn_on(ax)
 

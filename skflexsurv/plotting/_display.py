@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
 from sklearn.utils.validation import check_is_fitted
 
 from skflexsurv._estimators._assessed import AssessmentMixin
 from skflexsurv._estimators._predictive import AFTPredictionMixin
-from skflexsurv._estimators._unwrap import final_estimator
+from skflexsurv._estimators._unwrap import _layers, final_estimator
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,4 +46,9 @@ def fitted(model: Any, *, survival: bool = False) -> Any:
 
 def feature_names(model: Any) -> list[str]:
     """Return the names of the columns that the final estimator sees."""
-    return list(fitted(model)._feature_labels())
+    estimator, transformers = fitted(model), _layers(model)[0]
+    if transformers and not hasattr(estimator, "feature_names_in_"):
+        # A step that cannot name its output raises one of these.
+        with suppress(AttributeError, ValueError):
+            return list(transformers[-1].get_feature_names_out())
+    return list(estimator._feature_labels())

@@ -1,0 +1,223 @@
+"""The scorers, alone and in searches."""
+
+import pickle
+
+import numpy as np
+import pytest
+import sklearn
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, KFold, cross_validate
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sksurv import metrics as sksurv_metrics
+from sksurv.datasets import load_veterans_lung_cancer
+from sksurv.linear_model import CoxPHSurvivalAnalysis, IPCRidge
+from sksurv.preprocessing import OneHotEncoder
+
+from skflexsurv import BayesianTwoPieceAFT, BayesianTwoPieceRegressor, make_target
+from skflexsurv.metrics import (
+    concordance_ipcw_score,
+    dynamic_auc_score,
+    log_score,
+    neg_integrated_brier_score,
+)
+from tests.prediction.cases import fitted, simulate
+
+IPCW = [concordance_ipcw_score, dynamic_auc_score, neg_integrated_brier_score]
+every_scorer = pytest.mark.parametrize("scorer", [log_score, *IPCW], ids=repr)
+ipcw_scorers = pytest.mark.parametrize("scorer", IPCW, ids=repr)
+
+
+def informative(X):
+    return X[:, :1]
+
+
+def useless(X):
+    return np.sin(1000 * X[:, :1])
+
+
+def good_or_bad(model):
+    pipeline = Pipeline([("columns", FunctionTransformer()), ("model", model)])
+    return pipeline, {"columns__func": [useless, informative]}
+
+
+def test_the_introductory_example():
+    from matplotlib import pyplot as plt
+
+    X, y = load_veterans_lung_cancer()
+    pipe = make_pipeline(OneHotEncoder(), BayesianTwoPieceAFT(random_state=0))
+    grid = {
+        "bayesiantwopieceaft__family": ["normal", "logistic", "laplace", "student_t"],
+        "bayesiantwopieceaft__skew": ["estimate", 0.0],
+    }
+    search = GridSearchCV(pipe, grid, scoring=log_score).fit(X, y)
+    curves = search.best_estimator_.predict_survival_function(X[:3])
+    assert np.isfinite(search.cv_results_["mean_test_score"]).all()
+    assert curves([30, 90, 365]).shape == (3, 3)
+    assert (curves.residual_life(90).quantile(0.5) > 0).all()
+    ax = curves.plot()
+    assert len(ax.lines) == 3
+    plt.close(ax.figure)
+    assert log_score(search, X[:3], y[:3]) == pytest.approx(
+        curves.log_predictive(y[:3]).mean()
+    )
+
+
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.parametrize("cox", [False, True])
+def test_values_equal_scikit_survivals(tied, cox):
+    model, X, y = fitted("logistic")
+    if tied:
+        X, y = X.round(), make_target(time=np.ceil(y["time"] / 3) * 3, event=y["event"])
+    if cox:
+        model = CoxPHSurvivalAnalysis().fit(X, y)
+    risk = model.predict(X) if cox else -np.log(model.predict(X))
+    horizon = np.quantile(y["time"], 0.9, method="inverted_cdf")
+    grid = np.linspace(y["time"].min(), horizon, 50)
+    survival = [curve(grid) for curve in model.predict_survival_function(X)]
+    with_cases = grid[grid >= y["time"][y["event"]].min()]
+    expected = [
+        sksurv_metrics.concordance_index_ipcw(y, y, risk, tau=horizon + 1e-9)[0],
+        sksurv_metrics.cumulative_dynamic_auc(y, y, risk, with_cases)[1],
+        -sksurv_metrics.integrated_brier_score(y, y, survival, grid),
+    ]
+    assert_allclose([scorer(model, X, y) for scorer in IPCW], expected)
+
+
+@every_scorer
+@pytest.mark.parametrize("response", ["time", "risk"])
+def test_a_good_model_beats_a_bad_one(scorer, response):
+    model = BayesianTwoPieceAFT(response=response, random_state=0)
+    search = GridSearchCV(*good_or_bad(model), scoring=scorer, cv=3).fit(*simulate())
+    bad, good = search.cv_results_["mean_test_score"]
+    assert good > bad + 0.02
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "options", "response"),
+    [
+        ("as_integrated_brier_score_scorer", {"times": np.arange(5, 30)}, "time"),
+        ("as_concordance_index_ipcw_scorer", {"tau": 30}, "risk"),
+        ("as_cumulative_dynamic_auc_scorer", {"times": [10, 20]}, "risk"),
+    ],
+)
+def test_scikit_survivals_wrappers(wrapper, options, response):
+    X, y = simulate()
+    y = make_target(time=np.minimum(y["time"], 40), event=y["event"] & (y["time"] < 40))
+    pipeline, _ = good_or_bad(BayesianTwoPieceAFT(response=response, random_state=0))
+    wrapped = getattr(sksurv_metrics, wrapper)(pipeline, **options)
+    grid = {"estimator__columns__func": [useless, informative]}
+    bad, good = (
+        GridSearchCV(wrapped, grid, cv=2).fit(X, y).cv_results_["mean_test_score"]
+    )
+    assert good > bad + 0.02
+
+
+def test_cox_in_the_same_search():
+    pipeline = Pipeline(
+        [("scale", StandardScaler()), ("model", CoxPHSurvivalAnalysis())]
+    )
+    grid = {"model": [CoxPHSurvivalAnalysis(), BayesianTwoPieceAFT(random_state=0)]}
+    scoring = {repr(scorer): scorer for scorer in IPCW}
+    search = GridSearchCV(pipeline, grid, scoring=scoring, refit=False, cv=3)
+    results = search.fit(*simulate()).cv_results_
+    for name in scoring:
+        cox, ours = results[f"mean_test_{name}"]
+        assert ours == pytest.approx(cox, abs=0.02)
+
+
+def test_other_estimators_are_read_in_their_own_direction():
+    X, y = simulate()
+    y = make_target(time=np.minimum(y["time"], 40), event=y["event"] & (y["time"] < 40))
+    linear = BayesianTwoPieceRegressor(random_state=0).fit(X, y)
+    for model in (IPCRidge().fit(X, y), linear):
+        assert concordance_ipcw_score(model, X, y) > 0.6
+    assert log_score(linear, X, y) == pytest.approx(linear.log_predictive(X, y).mean())
+    with pytest.raises(TypeError, match="CoxPHSurvivalAnalysis lacks"):
+        log_score(CoxPHSurvivalAnalysis().fit(X, y), X, y)
+
+
+@every_scorer
+def test_weights_repeat_rows_and_scorers_pickle(scorer):
+    model, X, y = fitted("logistic")
+    weight = np.arange(len(y)) % 3
+    expected = scorer(model, X.repeat(weight, axis=0), y.repeat(weight))
+    found = pickle.loads(pickle.dumps(scorer))(model, X, y, sample_weight=weight)
+    assert found == pytest.approx(expected)
+    assert found != pytest.approx(scorer(model, X, y))
+
+
+@pytest.mark.parametrize("routing", [True, False])
+def test_searches_pass_weights_to_the_scorers(routing):
+    model, X, y = fitted("logistic")
+    weight = np.arange(len(y)) % 3
+    train, test = next(KFold(2).split(X))
+    fold = clone(model).fit(X[train], y[train], weight[train])
+    scoring = {repr(scorer): scorer for scorer in (log_score, *IPCW)}
+    with sklearn.config_context(enable_metadata_routing=routing):
+        model = clone(model).set_fit_request(sample_weight=True) if routing else model
+        search = GridSearchCV(
+            model, {}, scoring=scoring, refit=False, cv=[(train, test)]
+        )
+        results = search.fit(X, y, sample_weight=weight).cv_results_
+    for name, scorer in scoring.items():
+        expected = scorer(fold, X[test], y[test], weight[test])
+        assert results[f"mean_test_{name}"] == pytest.approx(expected)
+
+
+def test_a_scorer_can_decline_weights():
+    model, X, y = fitted("logistic")
+    scoring = {
+        "with": log_score,
+        "without": log_score.set_score_request(sample_weight=False),
+    }
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = clone(model).set_fit_request(sample_weight=False)
+        params = {"sample_weight": np.arange(len(y)) % 3}
+        routed = cross_validate(model, X, y, scoring=scoring, params=params, cv=2)
+    plain = cross_validate(model, X, y, scoring=log_score, cv=2)["test_score"]
+    assert_allclose(routed["test_without"], plain)
+    assert not np.allclose(routed["test_with"], plain)
+
+
+@every_scorer
+@pytest.mark.parametrize(
+    ("time", "event"),
+    [
+        ([1e-3, 2e-3, 3e-3, 4e-3], [1, 0, 1, 0]),
+        ([1e4, 2e4, 3e4, 4e4], [1, 0, 1, 1]),
+        ([5, 6, 7, 8], [0, 0, 0, 0]),
+        ([5, 6, 7, 8], [0, 0, 0, 1]),
+        ([5, 9, 9, 9], [1, 1, 0, 0]),
+        ([9, 9, 9, 9], [1, 0, 1, 0]),
+        ([0, 0, 7, 8], [1, 0, 1, 0]),
+        ([5], [1]),
+    ],
+)
+def test_awkward_folds_are_finite(scorer, time, event):
+    model, X, y = fitted("logistic")
+    models = (
+        [model] if scorer is log_score else [model, CoxPHSurvivalAnalysis().fit(X, y)]
+    )
+    for one in models:
+        assert np.isfinite(
+            scorer(one, X[: len(time)], make_target(time=time, event=event))
+        )
+
+
+@ipcw_scorers
+def test_censoring_weights_need_right_censored_data(scorer):
+    model, X, y = fitted("logistic")
+    as_bounds = make_target(
+        lower=y["time"], upper=np.where(y["event"], y["time"], np.inf), entry=0
+    )
+    assert scorer(model, X, as_bounds) == scorer(model, X, y)
+    with pytest.raises(
+        ValueError, match=r"right-censored data.*interval censoring in row 1"
+    ):
+        scorer(model, X[:2], make_target(lower=[1, 2], upper=[1, 3]))
+    with pytest.raises(
+        ValueError, match=r"right-censored data.*delayed entry in row 0"
+    ):
+        scorer(model, X[:2], make_target(time=[2, 3], entry=[1, 0]))

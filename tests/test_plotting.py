@@ -1,0 +1,241 @@
+"""What the displays draw."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from lifelines import KaplanMeierFitter
+from matplotlib import pyplot as plt
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sksurv.linear_model import CoxPHSurvivalAnalysis
+
+from skflexsurv import compare, make_target
+from skflexsurv.plotting import (
+    ComparisonDisplay,
+    ErrorDensityDisplay,
+    KaplanMeierDisplay,
+    OutlierDisplay,
+    ResidualDisplay,
+    ResidualLifeDisplay,
+    SurvivalCurveDisplay,
+    TimeRatioDisplay,
+    TraceDisplay,
+)
+from tests.prediction.cases import fitted
+
+
+@pytest.fixture
+def ax():
+    return Figure().subplots()
+
+
+@pytest.fixture(scope="module")
+def search():
+    model, X, y = fitted("rmw_gamma")
+    X = pd.DataFrame(10 * X, columns=["age", "dose", "size"])
+    return (
+        GridSearchCV(make_pipeline(StandardScaler(), clone(model)), {}, cv=2).fit(X, y),
+        X,
+        y,
+    )
+
+
+def legend(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def band_at(collection, x):
+    vertices = collection.get_paths()[0].vertices
+    heights = vertices[vertices[:, 0] == x, 1]
+    return heights.min(), heights.max()
+
+
+def test_every_display_renders_from_a_search_on_a_new_figure(search):
+    model, X, y = search
+    for display in (
+        SurvivalCurveDisplay.from_estimator(model, X[:2]),
+        ResidualLifeDisplay.from_estimator(model, X[:2]),
+        KaplanMeierDisplay.from_estimator(model, X, y),
+        TimeRatioDisplay.from_estimator(model),
+        ComparisonDisplay.from_estimators(
+            {"search": model, "Weibull": fitted("rmw_none")[0]}
+        ),
+        OutlierDisplay.from_estimator(model),
+        ResidualDisplay.from_estimator(model),
+        ErrorDensityDisplay.from_estimator(model),
+        TraceDisplay.from_estimator(model),
+    ):
+        last = np.ravel(display.ax_)[-1]
+        assert last.get_xlabel()
+        assert last.get_ylabel() or isinstance(display, TimeRatioDisplay)
+        display.figure_.savefig(io.BytesIO(), dpi=40)
+        plt.close(display.figure_)
+        other = Figure()
+        assert display.plot(other.subplots()).figure_ is other
+
+
+@pytest.mark.parametrize("kind", ["survival", "hazard", "cumulative_hazard"])
+def test_curves_and_bands(search, ax, kind):
+    model, X, _ = search
+    times = [10.0, 20.0, 40.0]
+    SurvivalCurveDisplay.from_estimator(
+        model, X[:2], kind=kind, times=times, level=0.8, labels=["a", "b"], ax=ax
+    )
+    curves = model.best_estimator_.predict_survival_function(X[:2])
+    cumulative = model.best_estimator_.predict_cumulative_hazard_function(X[:2])
+    values, band = {
+        "survival": (curves, curves.interval),
+        "hazard": (curves.hazard, curves.hazard_interval),
+        "cumulative_hazard": (cumulative, cumulative.interval),
+    }[kind]
+    assert_allclose([line.get_ydata() for line in ax.lines], values(times))
+    assert_allclose(band_at(ax.collections[1], 20), np.array(band(20, level=0.8))[:, 1])
+    assert legend(ax) == ["a", "b"]
+
+
+def test_the_plot_method_of_curves(ax):
+    model, X, y = fitted("heavy_tails")
+    curves = model.predict_survival_function(X)
+    assert curves[0].residual_life(5).plot(ax, color="red", label="mine") is ax
+    assert (ax.get_xlabel(), legend(ax)) == ("Time remaining", ["mine"])
+    assert ax.get_xlim()[1] <= y["time"].max()
+    ax.clear()
+    curves[:20].plot(ax)
+    assert (len(ax.lines), len(ax.collections), ax.get_legend()) == (20, 0, None)
+    with pytest.raises(ValueError, match="1 labels for 2 curves"):
+        curves[:2].plot(ax, labels=["one"])
+
+
+def test_residual_life(ax):
+    model, X, _ = fitted("logistic")
+    ResidualLifeDisplay.from_estimator(model, X[:2], elapsed=[0, 10, 30], ax=ax)
+    expected = model.predict_residual_life(X[:2], 10, [0.25, 0.5, 0.75])
+    assert_allclose([line.get_ydata()[1] for line in ax.lines], expected[:, 1])
+    assert_allclose(band_at(ax.collections[1], 10), expected[1, ::2])
+
+
+@pytest.mark.parametrize("delayed", [False, True])
+def test_kaplan_meier_by_group_with_weights(ax, delayed):
+    model, X, y = fitted("logistic")
+    time, event, weight = np.ceil(y["time"]) + 1, y["event"], 1 + np.arange(len(y)) % 3
+    entry = np.minimum(time - 1, 1 + np.arange(len(y)) % 7) * delayed
+    high = X[:, 0] > 0
+    KaplanMeierDisplay.from_estimator(
+        model,
+        X,
+        make_target(time=time, event=event, entry=entry),
+        groups=np.where(high, "high", "low"),
+        sample_weight=weight,
+        ax=ax,
+    )
+    assert legend(ax) == [
+        "high: model",
+        "high: Kaplan–Meier",
+        "low: model",
+        "low: Kaplan–Meier",
+    ]
+    rows = np.flatnonzero(high).repeat(weight[high])
+    expected = KaplanMeierFitter().fit(time[rows], event[rows], entry=entry[rows])
+    x, steps = ax.lines[1].get_data()
+    assert_allclose(steps, expected.survival_function_at_times(x), atol=1e-12)
+    x, smooth = ax.lines[0].get_data()
+    mean = model.predict_survival_function(X[rows])(x).mean(axis=0)
+    assert_allclose(smooth, mean / mean[0], atol=0.002)
+
+
+def test_time_ratios(search, ax):
+    model = search[0]
+    TimeRatioDisplay.from_estimators(
+        {"a": model, "b": model}, features=["size", "age"], level=0.8, ax=ax
+    )
+    summary = model.best_estimator_[-1].summary(level=0.8).iloc[[3, 1]]
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["size", "age"]
+    assert legend(ax) == ["a", "b"]
+    assert_allclose(ax.lines[0].get_xdata(), summary["time_ratio"])
+    ends = np.array(ax.collections[0].get_segments())[..., 0]
+    assert_allclose(ends, summary[["time_ratio_lower", "time_ratio_upper"]])
+    with pytest.raises(ValueError, match="weight"):
+        TimeRatioDisplay.from_estimator(model, features=["weight"], ax=ax)
+    assert len(TimeRatioDisplay.from_estimator(fitted("wide")[0], ax=ax).ratios) == 30
+
+
+def test_comparison_marks_a_missing_bayes_factor(ax):
+    models = {name: fitted(name)[0] for name in ("logistic", "normal", "rmw_none")}
+    ComparisonDisplay.from_estimators(models, reference="logistic", ax=ax)
+    table = compare(models, reference="logistic")
+    lines = {line.get_label(): line for line in ax.lines}
+    expected = table.loc["normal", ["log_pseudo_bayes_factor", "log_bayes_factor"]]
+    assert_allclose(lines["normal"].get_xydata()[0], expected.astype(float))
+    x = lines["rmw_none (no Bayes factor)"].get_xdata()
+    assert_allclose(x, table.loc["rmw_none", "log_pseudo_bayes_factor"])
+
+
+def test_outliers(ax):
+    model, _, y = fitted("rmw_exponential")
+    OutlierDisplay.from_estimator(model, ax=ax)
+    factors = model.outliers()["log_bayes_factor"]
+    assert_allclose(ax.lines[0].get_ydata(), factors[y["event"]])
+    assert_allclose(ax.lines[1].get_xdata(), np.flatnonzero(~y["event"]))
+    assert ax.texts[0].get_text() == str(factors.argmax())
+
+
+@pytest.mark.parametrize("kind", ["quantile", "cox_snell"])
+def test_residuals_of_the_true_model_follow_the_line(ax, kind):
+    ResidualDisplay.from_estimator(fitted("logistic")[0], kind=kind, ax=ax)
+    x, y = ax.lines[0].get_data()
+    assert np.median(np.abs(x - y)) < 0.1
+    assert np.ptp(x) > 2
+
+
+def test_residuals_against_the_linear_predictor(ax):
+    model, X, y = fitted("logistic")
+    ResidualDisplay.from_estimator(model, kind="deviance", ax=ax)
+    expected = np.column_stack(
+        [X @ model.coef_ + model.intercept_, model.residuals("deviance")]
+    )
+    assert_allclose(ax.lines[0].get_xydata(), expected[y["event"]])
+
+
+def test_error_density_and_its_symmetric_version(ax):
+    model = fitted("left_wall")[0]
+    ErrorDensityDisplay.from_estimator(model, ax=ax)
+    (x, symmetric), (_, density) = (line.get_data() for line in ax.lines)
+    scale = model.posterior_["scale"].ravel()
+    assert_allclose(symmetric, stats.norm.pdf(x[:, None], scale=scale).mean(axis=1))
+    assert np.trapezoid(density, x) == pytest.approx(1, abs=0.02)
+    assert np.trapezoid(density[x > 0], x[x > 0]) > 0.8
+
+
+def test_traces(search, ax):
+    model = search[0]
+    display = TraceDisplay.from_estimator(model, parameters=["dose", "shape"], ax=ax)
+    posterior = model.best_estimator_[-1].posterior_
+    assert [panel.get_ylabel() for panel in display.ax_] == ["dose", "shape"]
+    assert_allclose(display.ax_[0].lines[0].get_ydata(), posterior["coef"][0, :, 1])
+    assert_allclose(display.ax_[1].lines[0].get_ydata(), posterior["shape"][0])
+    with pytest.raises(ValueError, match="3 axes for 2 parameters"):
+        display.plot(Figure().subplots(3))
+
+
+def test_refusals(ax):
+    model, X, y = fitted("logistic")
+    with pytest.raises(NotFittedError):
+        TraceDisplay.from_estimator(clone(model), ax=ax)
+    with pytest.raises(TypeError, match="got CoxPHSurvivalAnalysis"):
+        SurvivalCurveDisplay.from_estimator(CoxPHSurvivalAnalysis().fit(X, y), X, ax=ax)
+    with pytest.raises(TypeError, match="need RMWAFTRegressor"):
+        OutlierDisplay.from_estimator(model, ax=ax)
+    with pytest.raises(ValueError, match="kind must be one of"):
+        SurvivalCurveDisplay.from_estimator(model, X, kind="odds", ax=ax)
+    with pytest.raises(ValueError, match="needs right-censored"):
+        KaplanMeierDisplay.from_estimator(
+            model, X[:1], make_target(lower=[1], upper=[2]), ax=ax
+        )
