@@ -197,4 +197,4 @@ def _columns(problem: Problem) -> list[bytes]:
     """Return a fingerprint of the columns in use, whatever their order."""
     rows = problem.observations.informative
     used = np.flatnonzero(~problem.design.aliased)
-    return sorted(blake2b(problem.X[rows, j] + 0.0).digest() for j in used)
+    return sorted(blake2b((problem.X[rows, j] + 0.0).data).digest() for j in used)

@@ -1,19 +1,18 @@
 """Row-by-row statistics over all draws, without ever holding draws × rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from joblib import Parallel, delayed
 
 from skflexsurv._data.observations import Observations
 from skflexsurv._inference.draws import Draws
-from skflexsurv._inference.likelihood import TILE_SIZE
+from skflexsurv._inference.likelihood import TILE_SIZE, pointwise_log_likelihood
 from skflexsurv._inference.problem import Fit
 from skflexsurv._threads import serial_blas
 from skflexsurv._typing import FloatArray, IntArray
 
-# Larger than the sampler's tiles, since each block pays for sorting out its rows.
-BLOCK_SIZE = 3 * TILE_SIZE
+BLOCK_SIZE = 2**20  # rows × draws: enough rows for the families' tables to pay off
 ROWS_PER_JOB = 2048
 
 BlockFunction = Callable[[Draws, FloatArray, Observations], FloatArray]
@@ -49,6 +48,22 @@ def map_blocks(function: BlockFunction, fit: Fit, n_jobs: int | None) -> FloatAr
 
 def _split(rows: IntArray, size: int) -> list[IntArray]:
     return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def tiles(length: int, width: int) -> Iterator[slice]:
+    """Cut one axis of an array into pieces that fit the cache."""
+    step = max(1, 2 * TILE_SIZE // width)
+    return (slice(start, start + step) for start in range(0, length, step))
+
+
+def block_log_likelihood(
+    draws: Draws, X: FloatArray, observations: Observations
+) -> FloatArray:
+    """Return a block's pointwise log likelihood, computed a tile at a time."""
+    result = np.empty((len(X), len(draws)))
+    for tile in tiles(len(draws), len(X)):
+        result[:, tile] = pointwise_log_likelihood(draws[tile], X, observations)
+    return result
 
 
 def log_mean_exp(values: FloatArray) -> FloatArray:

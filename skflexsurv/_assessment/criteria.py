@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from skflexsurv._assessment.blocks import map_blocks
+from skflexsurv._assessment.blocks import block_log_likelihood, map_blocks
 from skflexsurv._assessment.pointwise import Pointwise
 from skflexsurv._data.observations import Observations
 from skflexsurv._inference.draws import Draws
-from skflexsurv._inference.likelihood import pointwise_log_likelihood
 from skflexsurv._inference.problem import Fit, Problem
 from skflexsurv._typing import FloatArray
 
@@ -37,7 +36,7 @@ def waic(rows: Pointwise, observations: Observations) -> float:
 def dic(rows: Pointwise, fit: Fit) -> float:
     """Return the deviance information criterion, plugging in posterior medians."""
     at_median = replace(fit, draws=_central_draw(fit))
-    plug_in = map_blocks(pointwise_log_likelihood, at_median, n_jobs=1)[:, 0]
+    plug_in = map_blocks(block_log_likelihood, at_median, n_jobs=1)[:, 0]
     return -2 * total(2 * rows.mean - plug_in, fit.problem.observations)
 
 

@@ -1,13 +1,12 @@
 """A fit in ArviZ's format."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from skflexsurv._assessment.blocks import map_blocks
+from skflexsurv._assessment.blocks import block_log_likelihood, map_blocks
 from skflexsurv._data.limits import MAX_CELLS
-from skflexsurv._inference.likelihood import pointwise_log_likelihood
 from skflexsurv._inference.problem import Fit
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ def to_arviz(fit: Fit, features: Sequence[str], log_likelihood: bool) -> "DataTr
         raise ImportError("to_arviz needs: pip install 'skflexsurv[arviz]'") from error
 
     groups = {"posterior": {name: v.copy() for name, v in fit.posterior.items()}}
-    coords: dict[str, object] = {"feature": list(features)}
+    coords: dict[str, Any] = {"feature": list(features)}
     if log_likelihood:
         # ArviZ knows no weights, so a row is repeated, its weight shared equally.
         observations = fit.problem.observations
@@ -34,7 +33,7 @@ def to_arviz(fit: Fit, features: Sequence[str], log_likelihood: bool) -> "DataTr
                 "criteria() and case_influence() for leave-one-out."
             )
         rows = np.repeat(np.arange(len(copies)), copies.astype(int))
-        values = map_blocks(pointwise_log_likelihood, fit, n_jobs=1)[rows]
+        values = map_blocks(block_log_likelihood, fit, n_jobs=1)[rows]
         values *= (observations.weight[rows] / copies[rows])[:, None]
         groups["log_likelihood"] = {"y": values.T.reshape(fit.n_chains, -1, len(rows))}
         coords["row"] = rows

@@ -10,7 +10,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from skflexsurv._assessment.blocks import log_mean_exp, map_blocks
+from skflexsurv._assessment.blocks import log_mean_exp, map_blocks, tiles
 from skflexsurv._data.observations import Censoring, Observations
 from skflexsurv._inference.draws import Draws
 from skflexsurv._inference.problem import Fit
@@ -35,6 +35,17 @@ def outliers(fit: Fit, n_jobs: int | None) -> pd.DataFrame:
 def _block_outliers(
     draws: Draws, X: FloatArray, observations: Observations
 ) -> FloatArray:
+    parts = [draws[tile] for tile in tiles(len(draws), len(X))]
+    share = np.array([len(part) for part in parts]) / len(draws)
+    frailty, log_reference, log_factor = np.stack(
+        [_tile_means(part, X, observations) for part in parts], axis=-1
+    )
+    log_total = log_mean_exp(log_factor + np.log(share * len(parts)))
+    return np.column_stack([frailty @ share, np.exp(log_reference @ share), -log_total])
+
+
+def _tile_means(draws: Draws, X: FloatArray, observations: Observations) -> FloatArray:
+    """Return the mean frailty, mean log reference and log mean likelihood ratio."""
     errors, kind = cast(RateMixtureErrors, draws.errors), observations.censoring[0]
     location = draws.location(X)
 
@@ -51,8 +62,8 @@ def _block_outliers(
 
     z = standardise(observations.lower)
     if kind == Censoring.UNINFORMATIVE:
-        frailty = np.exp(log_reference.mean(axis=1))
-        return np.column_stack(np.broadcast_arrays(frailty, frailty, np.zeros(len(X))))
+        means = np.exp(log_reference).mean(axis=1), log_reference.mean(axis=1)
+        return np.array(np.broadcast_arrays(*means, np.zeros(len(X))))
     if kind == Censoring.EXACT:
         log_marginal = errors.log_moment(1, z)
         log_frailty = errors.log_moment(2, z) - log_marginal
@@ -70,11 +81,11 @@ def _block_outliers(
         log_event = np.log(-np.expm1(-hazard_within))
 
     log_weibull = log_event - np.exp(log_reference) * (np.exp(z) - hazard_at_entry)
-    return np.column_stack(
+    return np.array(
         np.broadcast_arrays(
             np.exp(log_frailty).mean(axis=1),
-            np.exp(log_reference.mean(axis=1)),
-            -log_mean_exp(log_weibull - log_marginal + log_entered),
+            log_reference.mean(axis=1),
+            log_mean_exp(log_weibull - log_marginal + log_entered),
         )
     )
 

@@ -5,10 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from arviz_stats.base import array_stats
 
-from skflexsurv._assessment.blocks import log_mean_exp, map_blocks
+from skflexsurv._assessment.blocks import (
+    block_log_likelihood,
+    log_mean_exp,
+    map_blocks,
+    tiles,
+)
 from skflexsurv._data.observations import Observations
 from skflexsurv._inference.draws import Draws
-from skflexsurv._inference.likelihood import pointwise_log_likelihood
 from skflexsurv._inference.problem import Fit
 from skflexsurv._typing import FloatArray
 
@@ -39,15 +43,21 @@ def pointwise(fit: Fit, n_jobs: int | None) -> Pointwise:
 def _block_statistics(
     draws: Draws, X: FloatArray, observations: Observations
 ) -> FloatArray:
-    log_likelihood = pointwise_log_likelihood(draws, X, observations)
-    n_draws = len(draws)
+    values = block_log_likelihood(draws, X, observations)
+    # Leaving a row out drops one copy, or all there is of it if that is less.
+    dropped = np.minimum(observations.weight, 1)
+    return np.concatenate(
+        [_statistics(values[rows], dropped[rows]) for rows in tiles(*values.shape)]
+    )
+
+
+def _statistics(log_likelihood: FloatArray, dropped: FloatArray) -> FloatArray:
+    n_draws = log_likelihood.shape[1]
     mean = log_likelihood.mean(axis=1)
     work = log_likelihood - mean[:, None]
     variance = np.vecdot(work, work) / (n_draws - 1)
     log_predictive = log_mean_exp(log_likelihood)
 
-    # Leaving a row out drops one copy, or all there is of it if that is less.
-    dropped = np.minimum(observations.weight, 1)
     partial = dropped < 1
     removed = log_likelihood
     if partial.any():

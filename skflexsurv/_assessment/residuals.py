@@ -10,10 +10,14 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import exprel, ndtri_exp
 
-from skflexsurv._assessment.blocks import log_mean_exp, map_blocks
+from skflexsurv._assessment.blocks import (
+    block_log_likelihood,
+    log_mean_exp,
+    map_blocks,
+    tiles,
+)
 from skflexsurv._data.observations import Censoring, Observations
 from skflexsurv._inference.draws import Draws
-from skflexsurv._inference.likelihood import pointwise_log_likelihood
 from skflexsurv._inference.problem import Fit
 from skflexsurv._typing import FloatArray
 
@@ -32,8 +36,9 @@ def _block_bounds(
 
     def hazard(bound: FloatArray) -> FloatArray:
         survivors = replace(observations, lower=bound, upper=unbounded)
-        log_survival = log_mean_exp(pointwise_log_likelihood(draws, X, survivors))
-        return np.maximum(-log_survival, 0)
+        values = block_log_likelihood(draws, X, survivors)
+        log_survival = [log_mean_exp(values[rows]) for rows in tiles(*values.shape)]
+        return np.maximum(-np.concatenate(log_survival), 0)
 
     lower, kind = hazard(observations.lower), observations.censoring[0]
     if kind in (Censoring.LEFT, Censoring.INTERVAL):
