@@ -11,8 +11,8 @@ from skflexsurv._typing import BoolArray, FloatArray
 
 def as_column(values: ArrayLike, name: str) -> np.ndarray:
     """Return a scalar or one-dimensional array, with durations as timedelta64."""
-    if np.ma.is_masked(values):
-        values = np.where(np.ma.getmaskarray(values), None, np.ma.getdata(values))  # type: ignore[call-overload]
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.array(values.tolist())  # None where masked
     column = np.asarray(values)
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]

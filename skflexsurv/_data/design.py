@@ -71,7 +71,7 @@ def _independent_columns(
     n_columns = root.shape[1]
     max_rank = min(max_rank, *root.shape)
     if max_rank == n_columns and np.abs(root.diagonal()).min() > _DEPENDENT:
-        inverse = lapack.dtrtri(root)[0]
+        inverse = lapack.dtrtri(root)[0] * np.sign(root.diagonal())
         if (noise @ np.abs(inverse)).max() < 1 / 2:
             return np.full(n_columns, True), inverse
 
@@ -104,6 +104,8 @@ def _principal_axes(
     """Return the axes along which the columns vary, and the sd along each."""
     _, spread, axes = np.linalg.svd(root, full_matrices=False)
     varies = spread > np.maximum(_DEPENDENT, np.abs(axes) @ noise)
+    # A fixed sign for each axis, so that equivalent data give the same draws.
+    axes *= np.copysign(1, axes @ np.sqrt(np.arange(2, len(noise) + 2)))[:, None]
     return axes[varies].T, spread[varies]
 
 
@@ -148,7 +150,7 @@ class Design:
     def from_data(cls, X: FloatArray, weight: FloatArray, flat: bool) -> Self:
         """Decompose ``X``; rows of weight zero play no part."""
         mean, sd, root = _moments(X, weight)
-        constant = ~root.any(axis=0)
+        constant = np.count_nonzero(root, axis=0) == 0
         noise = np.where(constant, 0, _ROUNDING * np.abs(mean) / sd)
         max_rank = int(np.count_nonzero(weight)) - 1
         if flat:

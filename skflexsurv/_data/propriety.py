@@ -6,6 +6,7 @@ linear regression with applications in survival analysis".
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from scipy.optimize import linprog
 from skflexsurv._data.design import Design, spread_subset
 from skflexsurv._data.messages import first_few
 from skflexsurv._data.observations import Censoring, Observations
-from skflexsurv._data.ties import collapsing_ties, tail_index
+from skflexsurv._data.ties import INTERVAL_ADVICE, collapsing_ties, tail_index
 from skflexsurv._typing import BoolArray, FloatArray, IntArray
 from skflexsurv.families._errors import ErrorModel
 from skflexsurv.families._priors import PowerPrior
@@ -61,6 +62,7 @@ class Obstacle(NamedTuple):
 
     cause: str
     columns: tuple[str, ...] = ()
+    advice: str = ""
 
 
 def prove_propriety(
@@ -202,7 +204,8 @@ class _Check:
         if fits:
             return Obstacle(
                 f"the model fits all the {noun} exactly, so nothing keeps its scale "
-                "away from 0"
+                "away from 0",
+                advice="" if radius.any() else INTERVAL_ADVICE,
             )
         return None
 
@@ -214,7 +217,7 @@ class _Check:
         blamed = (np.ptp(self.X[rows], axis=0) == 0) & ~self.design.constant
         if blamed.sum() < own.aliased.sum():
             blamed[~self.design.aliased] |= (own.span**2).sum(axis=1) < 1 - 1e-8
-        return tuple(str(self.names[j]) for j in np.flatnonzero(blamed))
+        return tuple(compress(self.names, blamed))
 
     def _heavy_tails(self, selected: BoolArray, noun: str) -> Obstacle | None:
         """Check what can go wrong only where the density falls as a power."""
@@ -236,7 +239,8 @@ class _Check:
         ties = collapsing_ties(self.X, self.observations, selected, self.design, df)
         if ties:
             return Obstacle(
-                f"{ties.description}, on which heavy tails let the scale collapse"
+                f"{ties.description}, on which heavy tails let the scale collapse",
+                advice=INTERVAL_ADVICE,
             )
         return None
 

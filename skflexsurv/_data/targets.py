@@ -181,7 +181,8 @@ def _name_columns(y: Any) -> dict[str, np.ndarray]:
     if hasattr(y, "columns"):
         table = {name: as_column(y[name], f"y[{name!r}]") for name in y.columns}
     else:
-        y = np.asanyarray(y)
+        pairs = isinstance(y, list) and y and isinstance(y[0], tuple | list)
+        y = np.asanyarray(y, object if pairs else None)  # keeps booleans apart
         if y.dtype.names:
             table = {name: as_column(y[name], f"y[{name!r}]") for name in y.dtype.names}
         elif y.ndim == 2:

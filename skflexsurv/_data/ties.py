@@ -20,6 +20,12 @@ from skflexsurv.families._two_piece import TwoPieceModel
 _SEARCH_STEPS = 8
 _ON_PLANE = 1e-9  # of the responses' range
 
+INTERVAL_ADVICE = (
+    " If the values are rounded, give the intervals they stand for, as in "
+    "skflexsurv.make_target(lower=time - 0.5, upper=np.where(event, time + 0.5, "
+    "np.inf))."
+)
+
 
 class Ties(NamedTuple):
     """Events on one hyperplane."""
@@ -121,7 +127,5 @@ def refuse_collapse(
     if ties and prior.rate / (prior.shape + ties.excess) < ties.gap / 20:
         raise ValueError(
             f"{ties.description}, and with tails this heavy the scale collapses onto "
-            "them. Give rounded values as the intervals they stand for, as in "
-            "skflexsurv.make_target(lower=time - 0.5, upper=np.where(event, time + "
-            "0.5, np.inf)), or use a family with lighter tails."
+            f"them.{INTERVAL_ADVICE} Otherwise use a family with lighter tails."
         )

@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABCMeta, abstractmethod
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -24,7 +25,7 @@ from skflexsurv._data.targets import (
     smallest_positive,
     to_log_time,
 )
-from skflexsurv._data.ties import refuse_collapse
+from skflexsurv._data.ties import INTERVAL_ADVICE, refuse_collapse
 from skflexsurv._estimators._proper_prior import automatic_coef_sd, proper_prior
 from skflexsurv._inference.problem import Fit, Problem
 from skflexsurv._inference.sampling import SAMPLERS, sample_posterior
@@ -45,10 +46,9 @@ _DERIVED = ("_fit", "_cache", "posterior_", *(f"{name}_" for name in _POINTS))
 
 def positive_pair(name: str, value: ArrayLike) -> tuple[float, float]:
     """Validate the two parameters of a beta or gamma prior."""
-    pair = np.asarray(value, dtype=object)
-    if pair.shape != (2,) or not all(
-        isinstance(v, Real) and 0 < v < np.inf for v in pair
-    ):
+    pair = np.asarray(value)
+    numeric = pair.shape == (2,) and pair.dtype.kind in "iuf"
+    if not (numeric and ((pair > 0) & (pair < np.inf)).all()):
         raise ValueError(
             f"{name} must be 'auto' or a pair of positive numbers; got {value!r}."
         )
@@ -195,65 +195,77 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         self, X: FloatArray, observations: Observations
     ) -> tuple[Fit, Propriety]:
         """Choose between the flat and the proper prior, and sample."""
-        default_names = [f"x{j}" for j in range(X.shape[1])]
-        names = list(getattr(self, "feature_names_in_", default_names))
-        weight = observations.weight * observations.informative
-        model = self._error_model(None)
-        rng = np.random.default_rng(self._seed())
-
-        def sample(problem: Problem) -> Fit:
-            return sample_posterior(
-                problem,
-                n_draws=int(self.n_draws),
-                sampler=self.sampler,
-                rng=rng,
-                n_jobs=self.n_jobs,
-                verbose=self.verbose,
-                feature_names=names,
-            )
-
         obstacle = None
         if isinstance(self.coef_prior, str):
-            design = Design.from_data(X, weight, flat=True)
-            outcome = prove_propriety(X, observations, design, model, names)
-            if isinstance(outcome, Propriety):
-                try:
-                    return sample(
-                        Problem(X, observations, design, model, None)
-                    ), outcome
-                except ImproperPosteriorError:
-                    outcome = Obstacle(
-                        "the scale collapsed towards 0 while sampling, as it does "
-                        "when the model fits many events exactly"
-                    )
+            outcome = self._try_flat_prior(X, observations)
+            if not isinstance(outcome, Obstacle):
+                return outcome
             obstacle = outcome
             if self.coef_prior == "flat":
                 raise ImproperPosteriorError(
-                    f"The posterior under the flat prior cannot be shown proper, "
+                    "The posterior under the flat prior cannot be shown proper, "
                     f"because {obstacle.cause}. Use coef_prior='auto', or a number, "
-                    "for the proper prior."
+                    f"for the proper prior.{obstacle.advice}"
                 )
+        fit, coef_sd = self._use_proper_prior(X, observations)
+        propriety = Propriety("proper", "the prior is proper", coef_sd=coef_sd)
+        if obstacle is None:
+            return fit, propriety
+        warnings.warn(
+            f"Using the proper prior instead of the flat one, because {obstacle.cause}"
+            f". To choose it without this warning, pass coef_prior={coef_sd:.3g}."
+            f"{obstacle.advice}",
+            PriorWarning,
+            stacklevel=3,
+        )
+        return fit, replace(propriety, cause=obstacle.cause, columns=obstacle.columns)
 
+    def _try_flat_prior(
+        self, X: FloatArray, observations: Observations
+    ) -> tuple[Fit, Propriety] | Obstacle:
+        weight = observations.weight * observations.informative
+        design, model = Design.from_data(X, weight, flat=True), self._error_model(None)
+        outcome = prove_propriety(X, observations, design, model, self._column_names())
+        if isinstance(outcome, Obstacle):
+            return outcome
+        try:
+            return self._draw(Problem(X, observations, design, model, None)), outcome
+        except ImproperPosteriorError:
+            return Obstacle(
+                "the scale collapsed towards 0 while sampling, as it does when the "
+                "model fits many events exactly",
+                advice=INTERVAL_ADVICE,
+            )
+
+    def _use_proper_prior(
+        self, X: FloatArray, observations: Observations
+    ) -> tuple[Fit, float]:
+        weight = observations.weight * observations.informative
         design = Design.from_data(X, weight, flat=False)
         if isinstance(self.coef_prior, str):
             coef_sd = automatic_coef_sd(int((~design.aliased).sum()), observations)
         else:
             coef_sd = float(self.coef_prior)
-        location, scale = proper_prior(observations, coef_sd, model.fixed_scale)
+        fixed_scale = self._error_model(None).fixed_scale
+        location, scale = proper_prior(observations, coef_sd, fixed_scale)
+        model = self._error_model(scale)
         refuse_collapse(X, observations, design, model, scale)
-        fit = sample(
-            Problem(X, observations, design, self._error_model(scale), location)
+        return self._draw(Problem(X, observations, design, model, location)), coef_sd
+
+    def _draw(self, problem: Problem) -> Fit:
+        return sample_posterior(
+            problem,
+            n_draws=int(self.n_draws),
+            sampler=self.sampler,
+            rng=np.random.default_rng(self._seed()),
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+            feature_names=self._column_names(),
         )
-        cause, columns = obstacle or (None, ())
-        if obstacle:
-            warnings.warn(
-                f"Using the proper prior instead of the flat one, because {cause}. "
-                f"To choose it without this warning, pass coef_prior={coef_sd:.3g}.",
-                PriorWarning,
-                stacklevel=3,
-            )
-        theorem = "a proper prior gives a proper posterior"
-        return fit, Propriety("proper", theorem, cause, columns, coef_sd)
+
+    def _column_names(self) -> list[str]:
+        unnamed = (f"x{j}" for j in range(self.n_features_in_))
+        return [str(name) for name in getattr(self, "feature_names_in_", unnamed)]
 
     def _seed(self) -> Any:
         if isinstance(self.random_state, np.random.RandomState):
@@ -293,7 +305,7 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
         if "_fit" in state:
             self._adopt(from_state(state["_fit"]))
 

@@ -7,7 +7,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 
-def _layers(model: Any) -> tuple[list[Pipeline], Any]:
+def layers(model: Any) -> tuple[list[Pipeline], Any]:
     """Return the transformers in front of the innermost estimator, and that one."""
     transformers = []
     while True:
@@ -30,12 +30,12 @@ def _layers(model: Any) -> tuple[list[Pipeline], Any]:
 
 def final_estimator(model: Any) -> Any:
     """Return the estimator that makes a pipeline's or a search's predictions."""
-    return _layers(model)[1]
+    return layers(model)[1]
 
 
 def transform_to_final(model: Any, X: Any) -> tuple[Any, Any]:
     """Return the final estimator, and ``X`` as that estimator receives it."""
-    transformers, estimator = _layers(model)
+    transformers, estimator = layers(model)
     for pipeline in transformers:
         # Step by step: a slice that ends in a stateless step can look unfitted.
         for _, step in pipeline.steps:

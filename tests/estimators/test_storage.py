@@ -1,0 +1,102 @@
+"""Fitted models kept with pickle or joblib."""
+
+import io
+import pickle
+import subprocess
+import sys
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from skflexsurv import BayesianTwoPieceAFT, RMWAFTRegressor
+from skflexsurv._inference import storage
+from skflexsurv.families import BASELINES, MIXINGS
+from tests.estimators.cases import (
+    CLASSES,
+    every_class,
+    fit,
+    predictions,
+    right_censored,
+)
+from tests.estimators.write_stored import FOLDER, LEVELS
+
+X, Y = right_censored()
+
+
+class PublicNamesOnly(pickle.Unpickler):
+    def find_class(self, module, name):
+        if module.startswith("skflexsurv"):
+            assert "._" not in f"{module}.{name}"
+        else:
+            assert module.split(".")[0] in {"numpy", "builtins", "copyreg"}
+        return super().find_class(module, name)
+
+
+@pytest.mark.parametrize(
+    ("cls", "params"),
+    [
+        *((BayesianTwoPieceAFT, {"family": name}) for name in BASELINES),
+        *((RMWAFTRegressor, {"mixing": name}) for name in MIXINGS),
+        *((cls, {"coef_prior": 1.0}) for cls in CLASSES),
+    ],
+    ids=str,
+)
+def test_a_pickle_is_plain_and_complete(cls, params):
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    model = fit(cls, frame, Y, n_draws=200, **params)
+    fresh = pickle.dumps(model)
+    expected = {name: call() for name, call in predictions(model, frame, Y).items()}
+    criteria = model.criteria()
+    assert len(pickle.dumps(model)) == len(fresh)  # no cache goes with it
+    loaded = PublicNamesOnly(io.BytesIO(fresh)).load()
+    assert vars(loaded).keys() == vars(model).keys()
+    assert loaded.propriety_ == model.propriety_
+    for name, call in predictions(loaded, frame, Y).items():
+        assert_array_equal(call(), expected[name])
+    assert_array_equal(loaded.criteria(), criteria)
+
+
+def test_later_parameters_do_not_change_a_stored_fit():
+    model = fit(BayesianTwoPieceAFT, X, Y)
+    expected = model.predict(X)
+    model.set_params(family="laplace", skew=0.5)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), expected)
+
+
+def test_pipelines_and_curves_load_in_a_new_process(tmp_path):
+    pipelines = [make_pipeline(StandardScaler(), cls()).fit(X, Y) for cls in CLASSES]
+    curves = pipelines[0].predict_survival_function(X)
+    joblib.dump((pipelines, curves, X), tmp_path / "in.joblib")
+    code = (
+        "import joblib; pipelines, curves, X = joblib.load('in.joblib', mmap_mode='r');"
+        "joblib.dump([p.predict(X) for p in pipelines] + [curves([5])[:, 0]], 'out')"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    expected = [pipeline.predict(X) for pipeline in pipelines] + [curves([5])[:, 0]]
+    assert_array_equal(joblib.load(tmp_path / "out"), expected)
+
+
+def test_a_newer_format_is_refused(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "FORMAT", storage.FORMAT + 1)
+        stored = pickle.dumps(fit(RMWAFTRegressor, X, Y))
+    with pytest.raises(ValueError, match="Upgrade skflexsurv"):
+        pickle.loads(stored)
+
+
+@every_class
+@pytest.mark.parametrize("version", range(1, storage.FORMAT + 1))
+def test_models_stored_in_every_format_still_predict(cls, version):
+    record = pickle.loads((FOLDER / f"{cls.__name__}-{version}.pkl").read_bytes())
+    model, X, y = record["model"], record["X"], record["y"]
+    assert_array_equal(model.coef_, record["coef"])
+    # Predictions promise 1% of the average over all draws, and may improve within it.
+    quantiles = record["quantiles"]
+    assert_allclose(model.predict_quantile(X, LEVELS), quantiles, rtol=0.01)
+    assert_allclose(model.log_predictive(X, y), record["log_predictive"], atol=0.01)
+    assert np.isfinite(model.criteria()).all()
