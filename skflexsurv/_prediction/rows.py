@@ -104,9 +104,9 @@ class Rows(Law):
         usual = (posterior.usual_radius / posterior.spread / _THINNING_ERROR) ** 2
         # On small data hardly a row could do with a stand-in, so none is made.
         sizes = [size for size in posterior.sizes[1:] if usual < _MAX_USUAL_SIZE]
-        needed = np.full(len(self), usual)  # zero once a row is done
+        needed, done = np.full(len(self), usual), np.full(len(self), False)
         for size in [*sizes, np.inf]:
-            pending = np.flatnonzero((needed > 0) & (needed <= size))
+            pending = np.flatnonzero(~done & ~(needed > size))
             if not len(pending):
                 continue
             draws = posterior.draws if size == np.inf else posterior.stand_in(int(size))
@@ -117,6 +117,6 @@ class Rows(Law):
                 )
                 result[rows] = log_mean_exp(values)
                 if size < np.inf:
-                    enough = np.fmin(values.var(axis=1) / _THINNING_ERROR**2, np.inf)
-                    needed[rows] = np.where(enough <= size, 0, enough)
+                    needed[rows] = values.var(axis=1) / _THINNING_ERROR**2
+                    done[rows] = needed[rows] <= size
         return result

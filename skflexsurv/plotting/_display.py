@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skflexsurv._estimators._assessed import AssessmentMixin
 from skflexsurv._estimators._predictive import AFTPredictionMixin
-from skflexsurv._estimators._unwrap import _layers, final_estimator
+from skflexsurv._estimators._unwrap import final_estimator, layers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,7 +46,7 @@ def fitted(model: Any, *, survival: bool = False) -> Any:
 
 def feature_names(model: Any) -> list[str]:
     """Return the names of the columns that the final estimator sees."""
-    estimator, transformers = fitted(model), _layers(model)[0]
+    estimator, transformers = fitted(model), layers(model)[0]
     if transformers and not hasattr(estimator, "feature_names_in_"):
         # A step that cannot name its output raises one of these.
         with suppress(AttributeError, ValueError):

@@ -24,7 +24,7 @@ LEVELS = np.array([0.01, 0.2, 0.5, 0.9, 0.99])
 
 
 def check_quantiles(model, X, elapsed, found):
-    """The true quantiles lie within 1% if the true curve crosses in between."""
+    """Check that the true curve crosses each level within 1% of its quantile."""
     start = log_survival(model, X, elapsed[:, None]) if elapsed.any() else 0
     before, after = (
         log_survival(model, X, elapsed[:, None] + factor * found) - start

@@ -13,6 +13,7 @@ from sksurv.metrics import concordance_index_censored
 from skflexsurv import BayesianTwoPieceAFT, BayesianTwoPieceRegressor, make_target
 from skflexsurv._data.targets import read_bounds
 from skflexsurv._prediction.concordance import concordance
+from skflexsurv.metrics import log_score
 from tests.prediction.cases import fitted, simulate
 
 
@@ -84,6 +85,7 @@ def test_few_draws(n_draws):
     full, X, y = fitted("logistic")
     model = clone(full).set_params(n_draws=n_draws).fit(X, y)
     assert_allclose(model.predict(X), full.predict(X), rtol=0.35)
+    assert log_score(model, X, y) == pytest.approx(log_score(full, X, y), abs=0.05)
 
 
 def test_event_at_time_zero_is_scored_as_before_the_first_training_time():

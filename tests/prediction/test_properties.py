@@ -87,6 +87,18 @@ def test_residual_life_after_survival_has_underflowed(name):
     assert (np.diff(found) >= 0).all()
 
 
+@pytest.mark.parametrize("name", ["normal", "student_t", "rmw_gamma"])
+def test_absurd_rows_still_give_numbers(name):
+    model = fitted(name)[0]
+    X = np.array([[1e3], [-1e6], [1e30]]) * [1, 0.2, -1]
+    curves = model.predict_survival_function(X)
+    survival = curves(np.linspace(1, 100, 200))
+    assert ((survival >= 0) & (survival <= 1)).all()
+    for times in (curves.quantile([0.1, 0.5]), curves.residual_life(9).quantile(0.5)):
+        assert ((times > 0) & (times < np.inf)).all()
+    assert (curves.restricted_mean(50) <= 50).all()
+
+
 def test_late_weibull_residual_life_follows_the_slowest_draw():
     model, X, _ = fitted("rmw_none")
     draws, elapsed = model._fit.draws, 1e30
