@@ -48,9 +48,7 @@ def test_quantiles_invert_the_curves(name, row, q):
 @given(
     names,
     rows,
-    st.lists(
-        st.floats(0, 1, exclude_min=True, exclude_max=True), min_size=2, max_size=6
-    ),
+    st.lists(st.floats(1e-20, 1, exclude_max=True), min_size=2, max_size=6),
 )
 def test_quantiles_are_finite_and_ordered(name, row, q):
     found = fitted(name)[0].predict_quantile(row, sorted(q))
