@@ -1,8 +1,15 @@
 """The sizes of input that a fit accepts."""
 
+import numpy as np
+
+from skflexsurv._data.messages import name_rows
+from skflexsurv._data.observations import Observations
+from skflexsurv._typing import FloatArray
+
 MAX_COLUMNS = 10_000
 MAX_RANK = 1_000  # the smaller of rows and columns
 MAX_CELLS = 500_000_000  # of an array made on the user's behalf: 4 GB
+MAX_MAGNITUDE = 1e150  # squares must not overflow
 
 
 def check_fit_size(n_rows: int, n_columns: int, n_draws: int) -> None:
@@ -29,3 +36,16 @@ def check_dense_size(n_rows: int, n_columns: int) -> None:
             f"over the limit of {MAX_CELLS:,} values. Use fewer columns, predict in "
             "batches, or pass X.toarray() if it fits in memory."
         )
+
+
+def check_magnitude(X: FloatArray, observations: Observations) -> None:
+    """Refuse values so large that they can only be placeholders."""
+    bounds = (observations.lower, observations.upper, observations.entry)
+    y = np.nan_to_num(bounds, posinf=0, neginf=0).T
+    for name, values in (("X", X), ("y", y)):
+        if max(values.max(), -values.min()) > MAX_MAGNITUDE:
+            rows = name_rows(np.abs(values).max(axis=1) > MAX_MAGNITUDE)
+            raise ValueError(
+                f"{name} is beyond the limit of ±{MAX_MAGNITUDE:g} in {rows}. Rescale "
+                "it, or replace the placeholders that stand for infinite values."
+            )

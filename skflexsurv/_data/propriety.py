@@ -22,6 +22,10 @@ from skflexsurv.families._priors import PowerPrior
 from skflexsurv.families._two_piece import TwoPieceModel
 
 _TOUCHING = 1e-6  # a miss this small, in sds of the response, counts as a hit
+_WEIGHT_ADVICE = (
+    " Each sample_weight counts as that many rows; rescale relative weights to a mean "
+    "of 1."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -163,7 +167,8 @@ class _Check:
             counted = count if count <= needed else len(rows)
             return Obstacle(
                 f"there are too few {noun} ({counted:g}) for the intercept and "
-                f"{self.n_parameters - 1} independent columns"
+                f"{self.n_parameters - 1} independent columns",
+                advice=_WEIGHT_ADVICE if count < len(rows) else "",
             )
         # What a subset proves still holds with more rows.
         subset = spread_subset(rows, self.n_parameters)

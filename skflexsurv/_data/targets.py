@@ -112,11 +112,10 @@ def _refuse(wrong: BoolArray, fault: str, advice: str) -> None:
 def _convert(columns: dict[str, np.ndarray], unit: str | None) -> dict[str, np.ndarray]:
     """Return the columns as floats (events as booleans) of one length."""
     lengths = {name: len(column) for name, column in columns.items() if column.ndim}
-    if len(set(lengths.values())) != 1:
-        raise ValueError(
-            f"{' and '.join(columns)} must be arrays of one length, but their lengths "
-            f"are {lengths or 'undefined'}."
-        )
+    if not lengths:
+        raise ValueError("The target must be an array, with one value for each row.")
+    if len(set(lengths.values())) > 1:
+        raise ValueError(f"The target's parts must have one length; got {lengths}.")
     values = {
         name: as_events(column, name)
         if name == "event"

@@ -15,7 +15,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skflexsurv._data.design import Design
-from skflexsurv._data.limits import check_dense_size, check_fit_size
+from skflexsurv._data.limits import check_dense_size, check_fit_size, check_magnitude
 from skflexsurv._data.observations import Observations
 from skflexsurv._data.propriety import Obstacle, Propriety, prove_propriety
 from skflexsurv._data.targets import (
@@ -64,10 +64,10 @@ def _refuse_unplaced(observations: Observations) -> None:
             "cannot place the distribution. Check the event coding (True is an "
             "event), or stratify cross-validation by event."
         )
-    if not (observations.lower[informative] > -np.inf).any():
+    if not (observations.lower > observations.entry)[informative].any():
         raise ValueError(
-            "Every row of y is left-censored, so the data cannot place the "
-            "distribution. Check the lower bounds."
+            "Every row of y is left-censored or ends as it enters, so the data cannot "
+            "place the distribution. Check the lower bounds and entry times."
         )
 
 
@@ -77,7 +77,7 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
     _log_time: ClassVar[bool] = True
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "coef_prior": [StrOptions({"auto", "flat"}), POSITIVE],
-        "n_draws": [Interval(Integral, 4, None, closed="left")],
+        "n_draws": [Interval(Integral, 10, None, closed="left")],
         "sampler": [StrOptions(set(SAMPLERS))],
         "n_jobs": [
             Interval(Integral, None, -1, closed="right"),
@@ -141,6 +141,7 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
             self._validate_params()
             rows = self._read_rows(X, reset=True)
             observations = self._read_training_target(y, sample_weight, len(rows))
+            check_magnitude(rows, observations)
             with serial_blas():
                 fit, self.propriety_ = self._sample(rows, observations)
             self._adopt(fit)

@@ -205,6 +205,7 @@ def test_a_timestamp_column_is_as_good_as_a_centred_one(cls):
         (np.broadcast_to(0.0, (10**7, 1001)), {}, "limit is 1,000 columns"),
         ([[0] * 10_001] * 2, {}, "limit is 1,000 columns"),
         (sparse.coo_array((10**6, 501)), {}, "limit of 500,000,000 values"),
+        (np.vstack([[0, 1.7e308], X[1:]]), {}, "X is beyond the limit .* row 0"),
         (X, {"n_draws": 10**9}, "Lower n_draws"),
     ],
 )

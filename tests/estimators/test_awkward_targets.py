@@ -123,6 +123,7 @@ def test_negative_times_are_refused_by_row(cls, y):
         (np.column_stack([TIME, EVENT]), "make_target"),
         (make_target(time=TIME, event=False), "no event"),
         (make_target(lower=nan, upper=TIME), "left-censored"),
+        (make_target(time=TIME, entry=TIME), "ends as it enters"),
         (Y[:5], "8 and 5"),
     ],
 )

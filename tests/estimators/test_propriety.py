@@ -78,6 +78,11 @@ def test_events_are_counted_by_weight():
     assert "exactly" in verdict(X[:2], TIME[:2], [50, 50])
 
 
+def test_normalised_weights_are_pointed_out():
+    with pytest.warns(PriorWarning, match="rescale relative weights"):
+        fit(RMWAFTRegressor, X, TIME, np.full(8, 1 / 8))
+
+
 def test_heavy_tails_need_enough_weight_on_each_coefficient():
     X, time, _ = simulate()
     X = np.column_stack([X, np.arange(120) == 0])
