@@ -60,7 +60,8 @@ class Posterior:
         self.draws = draws = Draws(draws.model, *map(np.ascontiguousarray, arrays))
         self.centre = centre
         self._few = draws[:: max(len(draws) // 16, 1)]
-        self.spread = self._central_quantile(0.75) - self._central_quantile(0.25)
+        lower, upper = (self._error_quantile(q) for q in (0.25, 0.75))
+        self.spread = float(np.median(upper - lower))
         self.unit = 1.0 if log_time else self.spread
         self.difference_step = 1e-5 * min(self.spread, 1)
         compressible = len(centre) * _MIN_DRAWS_PER_COLUMN <= len(draws)
@@ -82,16 +83,16 @@ class Posterior:
             variance = rank * np.median(whitened.var(axis=1))
         return cls(draws, design.mean, float(np.sqrt(variance)), log_time)
 
-    def _central_quantile(self, q: float) -> float:
-        few = self._few
-        errors = few.errors.ppf(np.full(len(few), q))
-        return float(np.mean(few.location(self.centre[None]) + few.scale * errors))
+    def _error_quantile(self, q: float) -> FloatArray:
+        return self._few.scale * self._few.errors.ppf(np.full(len(self._few), q))
 
     def guess(self, X: FloatArray, q: float) -> FloatArray:
         """Return a rough quantile of each row's predictive distribution."""
         level = min(max(q, 1e-6), 1 - 1e-6)  # further out, heavy tails overflow
-        offset = self._central_quantile(level) - self.centre @ self._mean_coef
-        return X @ self._mean_coef + offset
+        central = self._few.location(self.centre[None]) + self._error_quantile(level)
+        return X @ self._mean_coef + (
+            np.median(central) - self.centre @ self._mean_coef
+        )
 
     @cached_property
     def stand_in(self) -> Compressor:

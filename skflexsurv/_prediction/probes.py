@@ -14,9 +14,8 @@ _TIME_TOLERANCE = 0.004
 _N_PROBES = 16
 _BODY_LEVELS = np.array([0.02, 0.1, 0.25, 0.42, 0.58, 0.75, 0.9, 0.98])
 _TAIL_LEVELS = np.array([0.005, 0.05, 0.25, 0.5, 0.75, 0.9, 0.99, 0.999, 0.9999])
-_LATEST_START = -np.log(
-    0.005
-)  # the cumulative hazard from which residual life is checked
+# Residual life is checked from, and over, cumulative hazards up to this.
+_MAX_HAZARD = -np.log(0.005)
 
 
 def probe_offsets(draws: Draws) -> FloatArray:
@@ -77,11 +76,9 @@ class BodyProbes:
         self, draws: Draws, rough: Draws, X: FloatArray, spread: float, unit: float
     ) -> None:
         # Each row takes its own levels, so that together they miss no kink.
-        place = (
-            np.arange(len(_BODY_LEVELS) - 1)
-            + (np.arange(len(X))[:, None] * 0.618 + 0.5) % 1
-        )
-        q = np.interp(place, np.arange(len(_BODY_LEVELS)), _BODY_LEVELS)
+        index = np.arange(len(_BODY_LEVELS))
+        shift = (np.arange(len(X))[:, None] * 0.618 + 0.5) % 1
+        q = np.interp(index[:-1] + shift, index, _BODY_LEVELS)
         self._X, self._unit = X, unit
         self._middle = q.shape[1] // 2
         self._u, self._slope = _quantiles(rough, X, q, spread)
@@ -110,9 +107,8 @@ class TailProbes:
         self._X, self._unit = X, unit
         self._u = np.hstack([u, u + step])
         self._cumulative = np.exp(mixture_log_h(draws, X, self._u))
-        self._hazard = np.tile(
-            np.subtract(*np.hsplit(self._cumulative, 2)[::-1]) / step, 2
-        )
+        before, after = np.hsplit(self._cumulative, 2)
+        self._hazard = np.tile((after - before) / step, 2)
 
     def excess(self, stand_in: Draws) -> float:
         """Return the largest error, as a multiple of its tolerance."""
@@ -123,12 +119,10 @@ class TailProbes:
             starts = np.pad(values, ((0, 0), (1, 0)), constant_values=at_zero)
             return values[:, None, :] - starts[:, :, None]
 
-        stretch, spent = (
-            between(self._u / self._unit, -np.inf),
-            between(self._cumulative, 0),
-        )
+        stretch = between(self._u / self._unit, -np.inf)
+        spent = between(self._cumulative, 0)
         start = self._cumulative[:, None, :] - spent
-        promised = (stretch > 0) & (start < _LATEST_START) & (spent < _LATEST_START)
+        promised = (stretch > 0) & (start < _MAX_HAZARD) & (spent < _MAX_HAZARD)
         error = np.abs(between(error, 0))
         survival = error * np.exp(-spent)
         time = error / (self._hazard[:, None, :] * self._unit * -np.expm1(-stretch))

@@ -48,6 +48,7 @@ HARD = {
     "right_wall": ("laplace", lambda: simulate(2000, 2, "left_only")),
     "eventless_category": ("logistic", _with_eventless_category),
     "wide": ("rmw_none", lambda: simulate(40, 60)),
+    "six_rows": ("normal", lambda: simulate(6, 1, censored=0)),
     "no_covariates": ("logistic", lambda: (np.ones((200, 1)), simulate()[1])),
     "large": ("logistic", lambda: simulate(8000, 5)),
 }
