@@ -6,18 +6,17 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skflexsurv._data.limits import MAX_CELLS
 from skflexsurv._data.messages import first_few
 from skflexsurv._typing import BoolArray, FloatArray
-
-MAX_VALUES = 500_000_000  # 4 GB
 
 
 def check_size(*shape: int) -> None:
     """Refuse a result too large to hold."""
-    if math.prod(shape) > MAX_VALUES:
+    if math.prod(shape) > MAX_CELLS:
         raise ValueError(
             f"The result would hold {' × '.join(f'{n:,}' for n in shape)} values, over "
-            f"the limit of {MAX_VALUES:,}. Ask for fewer times, as in "
+            f"the limit of {MAX_CELLS:,}. Ask for fewer times, as in "
             "predict_survival_function(X)(times), or for a slice of the rows at a time."
         )
 
