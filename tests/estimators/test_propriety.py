@@ -21,6 +21,7 @@ from skflexsurv._data.design import Design
 from skflexsurv._data.targets import read_target
 from skflexsurv._estimators import _base
 from skflexsurv.families import StudentT
+from tests.benchmarks import prior_constants
 from tests.estimators.cases import (
     LEVEL_ERROR,
     assert_predicts,
@@ -271,3 +272,12 @@ def test_a_users_priors_are_always_honoured(coef_prior):
     assert_allclose(model.skew_, -0.5, atol=0.01)
     model = fit(RMWAFTRegressor, X, y, shape_prior=(5e4, 1e4), coef_prior=coef_prior)
     assert_allclose(model.shape_, 5, rtol=0.01)
+
+
+def test_the_automatic_sd_shrinks_enough_to_predict_wide_data():
+    X, y = prior_constants.simulate(np.random.default_rng(0), 340, 60, 0.5, 0.0)
+    shrunk, unshrunk = (
+        prior_constants.held_out_score(RMWAFTRegressor, X, y, 40, constants)
+        for constants in ({"COEF_SD": 2.5}, {"PREDICTOR_SD": inf})
+    )
+    assert shrunk > unshrunk + 0.5

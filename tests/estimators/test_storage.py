@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 import joblib
-import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -99,4 +98,4 @@ def test_models_stored_in_every_format_still_predict(cls, version):
     quantiles = record["quantiles"]
     assert_allclose(model.predict_quantile(X, LEVELS), quantiles, rtol=0.01)
     assert_allclose(model.log_predictive(X, y), record["log_predictive"], atol=0.01)
-    assert np.isfinite(model.criteria()).all()
+    assert len(model.case_influence().dropna()) == 40  # the training data came too
