@@ -31,17 +31,16 @@ def approximate(posterior: LogPosterior) -> Normal:
     precision[: posterior.n_form] = 1 + posterior.n_events / 10
     precision[posterior.n_lead :] += posterior.coef_precision
     factor = np.diag(precision**-0.5)
-    # Secants as long as a typical draw's distance smooth over the Laplace's kinks.
-    radius = np.full(posterior.dimension, max(1.5, np.sqrt(posterior.n_coef)))
-    radius[: posterior.n_lead] = 1.5
     for _ in range(_MOST_ROUNDS):
         point = climb(objective, point, factor, tolerance=0.1)
-        curvature, axes, slope = _secant_curvature(objective, point, factor, radius)
+        matrix, slope = _curvature(posterior, objective, point, factor)
+        curvature, axes = np.linalg.eigh(np.nan_to_num(factor.T @ matrix @ factor))
+        curvature = np.abs(curvature).clip(1e-2, 1e4)
         root = factor @ (axes / np.sqrt(curvature))
         factor = np.linalg.qr(root.T, mode="r").T
         factor *= np.sign(factor.diagonal())
-        distance = np.linalg.norm(slope @ axes / np.sqrt(curvature))
-        if distance < 0.5 and 0.04 < curvature.min() and curvature.max() < 10:
+        settled = 0.04 < curvature.min() and curvature.max() < 10
+        if settled and np.linalg.norm(slope @ root) < 0.5 + 0.3 * np.sqrt(len(slope)):
             break
     return Normal(point, factor)
 
@@ -92,7 +91,7 @@ def _with_volume(posterior: LogPosterior) -> Objective:
     def objective(points: FloatArray) -> tuple[FloatArray, FloatArray]:
         value, gradient = posterior.with_gradient(points)
         lead = (points[:n_lead, None] + steps).reshape(n_lead, -1)
-        (_, _, scale, form), _ = posterior.parameters(lead)
+        _, scale, form, _ = posterior.from_lead(lead)
         width = scale * posterior.problem.model.location_width(form)
         volume = -0.5 * np.log(information / width**2 + precision).sum(axis=0)
         volume = volume.reshape(n_lead + 1, -1)
@@ -102,18 +101,20 @@ def _with_volume(posterior: LogPosterior) -> Objective:
     return objective
 
 
-def _secant_curvature(
-    objective: Objective, point: FloatArray, factor: FloatArray, radius: FloatArray
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Return the eigenvalues and axes of the whitened curvature, and the mean slope."""
-    offsets = factor * radius
-    value, gradient = objective(point[:, None] + np.hstack([offsets, -offsets]))
-    ahead, behind = np.hsplit(factor.T @ gradient, 2)
-    matrix = (behind - ahead) / (2 * radius)
-    # A step off the support says only that this axis is too long.
-    fell = np.flatnonzero(~np.isfinite(value).reshape(2, -1).all(axis=0))
-    matrix[:, fell] = matrix[fell] = 0
-    matrix[fell, fell] = np.inf
-    curvature, axes = np.linalg.eigh(((matrix + matrix.T) / 2).clip(-1e4, 1e4))
-    slope = np.median(np.hstack([ahead, behind]), axis=1)
-    return np.abs(curvature).clip(1e-3, 1e4), axes, slope
+def _curvature(
+    posterior: LogPosterior, objective: Objective, point: FloatArray, factor: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Return minus the Hessian, over about one posterior sd, and the gradient."""
+    n_own = posterior.n_lead - 1  # the form and the spread
+    steps = 1 / np.linalg.norm(np.linalg.inv(factor)[:, :n_own], axis=0)
+    smoothing = posterior.smoothing(point)
+    steps = np.maximum(steps, smoothing / 2)
+    offsets = np.eye(len(point), n_own) * steps
+    _, gradient = objective(
+        np.column_stack([point[:, None] + np.hstack([offsets, -offsets]), point])
+    )
+    columns = (gradient[:, n_own:-1] - gradient[:, :n_own]) / (2 * steps)
+    matrix = np.empty((len(point), len(point)))
+    matrix[:, :n_own], matrix[:n_own] = columns, columns.T
+    matrix[n_own:, n_own:] = posterior.location_information(point, smoothing)
+    return (matrix + matrix.T) / 2, gradient[:, -1]

@@ -5,16 +5,14 @@ from arviz_stats.base import array_stats
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from skflexsurv._inference.approximation import Normal
-from skflexsurv._inference.posterior import LogPosterior
 from skflexsurv._inference.proposal import Proposal
 from skflexsurv._inference.sample import Evidence
+from skflexsurv._inference.transport import Transport
 from skflexsurv._typing import FloatArray
 
 
 def bridge_evidence(
-    posterior: LogPosterior,
-    normal: Normal,
+    transport: Transport,
     points: FloatArray,
     log_density: FloatArray,
     rng: np.random.Generator,
@@ -26,11 +24,11 @@ def bridge_evidence(
     """
     half = points.shape[1] // 2
     proposal = Proposal.fit(
-        normal, posterior.n_lead, points[:, :half], np.full(half, 1 / half), half / 3
+        transport, points[:, :half], np.full(half, 1 / half), half / 3
     )
     sampled = log_density[half:] - proposal.log_density(points[:, half:])
     fresh, log_proposal = proposal.sample(len(sampled), rng)
-    proposed = np.nan_to_num(posterior(fresh) - log_proposal, nan=-np.inf)
+    proposed = np.nan_to_num(transport.posterior(fresh) - log_proposal, nan=-np.inf)
 
     def imbalance(log_evidence: float) -> float:
         return (

@@ -3,8 +3,11 @@
 A batch of points has shape (dimension, draws). Its rows are the free form
 parameters, the log spread (if the scale is estimated) and the centre, together
 called the *lead*, and then the coefficients of the whitened columns. See `Anchor`
-for spread and centre.
+for spread and centre. The centre is taken at the events' mean row, where a category
+without events cannot move it.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -38,6 +41,10 @@ class LogPosterior:
         self.n_events = float(weight[~right].sum())
         self._offset = float(np.average(observations.typical, weights=weight))
         self.likelihood = TotalLikelihood(problem, self._offset, n_jobs, progress)
+
+        self._event_mean = np.sum(
+            [weight @ rows for rows, weight in self.likelihood.whitened_rows()], axis=0
+        ) / (self.n_events or 1)
 
         location, spread = self.likelihood.least_squares()
         prior = problem.location_prior
@@ -79,8 +86,8 @@ class LogPosterior:
         n_lead, n_draws = self.n_lead, points.shape[1]
         # Variants: the point itself, then a step in each lead coordinate, last first.
         steps = _STEP * np.eye(n_lead, n_lead + 1, 1)[::-1, :, None]
-        lead = (points[:n_lead, None] + steps).reshape(n_lead, -1)
-        (intercept, _, scale, form), log_prior = self.parameters(lead)
+        lead = (self._lead(points)[:, None] + steps).reshape(n_lead, -1)
+        intercept, scale, form, log_prior = self.from_lead(lead)
         shape = (n_lead + 1, n_draws)
         values, slopes = self.likelihood.with_slopes(
             Parameters(
@@ -94,12 +101,42 @@ class LogPosterior:
             values += log_prior.reshape(shape) + self._log_coef_prior(points)
             slopes -= _STEP * self.coef_precision[:, None] * points[n_lead:]
         gradient = np.vstack([values[:0:-1] - values[0], slopes]) / _STEP
+        gradient[n_lead:] -= self._event_mean[:, None] * gradient[n_lead - 1]
         undefined = ~np.isfinite(gradient).all(axis=0)
         gradient[:, undefined] = 0
         return np.where(undefined, -np.inf, values[0]), gradient
 
+    def smoothing(self, point: FloatArray) -> float:
+        """Return a step, in scales, that spans many kinks but no short side of a skew."""
+        form = self.parameters(point[:, None])[0].form
+        crowding = (self.n_coef + 1) / max(self.n_events, 1)
+        width = self.problem.model.location_width(form)[0]
+        return float(min(crowding ** (1 / 3), 0.5) * min(width**2 + 2 * crowding, 1))
+
+    def location_information(self, point: FloatArray, step: float) -> FloatArray:
+        """Return minus the Hessian in the centre and coefficients, over ``step``."""
+        parameters, _ = self.parameters(point[:, None])
+        matrix = self.unit**2 * self.likelihood.information(parameters, step)
+        if (prior := self.problem.location_prior) is not None:
+            matrix += np.diag(
+                [(self.unit / prior.intercept_sd) ** 2, *self.coef_precision]
+            )
+        shear = np.eye(self.n_coef + 1)
+        shear[0, 1:] = -self._event_mean
+        return shear.T @ matrix @ shear
+
     def parameters(self, points: FloatArray) -> tuple[Parameters, FloatArray]:
         """Return the model's parameters, and the log prior of the lead."""
+        intercept, scale, form, log_prior = self.from_lead(self._lead(points))
+        coef = self.unit * points[self.n_lead :]
+        return Parameters(intercept, coef, scale, form), log_prior
+
+    def centred_rows(self) -> Iterator[FloatArray]:
+        """Yield blocks of whitened X, measured from where the centre is taken."""
+        return (rows - self._event_mean for rows, _ in self.likelihood.whitened_rows())
+
+    def from_lead(self, points: FloatArray) -> tuple[FloatArray, ...]:
+        """Return intercept, scale, form and their log prior, for zero coefficients."""
         model, prior = self.problem.model, self.problem.location_prior
         free = points[: self.n_form]
         mean, log_sd = self._anchor(free)
@@ -112,8 +149,7 @@ class LogPosterior:
         if prior is not None:
             away = intercept + (self._offset - prior.intercept_mean)
             log_prior = log_prior - 0.5 * (away / prior.intercept_sd) ** 2
-        coef = self.unit * points[self.n_lead :]
-        return Parameters(intercept, coef, scale, form), log_prior + self._log_constant
+        return intercept, scale, form, log_prior + self._log_constant
 
     def draws(self, points: FloatArray) -> Draws:
         """Express points in the user's columns and units."""
@@ -142,8 +178,14 @@ class LogPosterior:
         mean, log_sd = self._anchor(free)
         estimated = self.problem.model.fixed_scale is None
         spread = [np.log(scale / self.unit) + log_sd] if estimated else []
-        centre = (intercept + scale * mean) / self.unit
+        centre = (intercept + scale * mean + self._event_mean @ coef) / self.unit
         return np.vstack([free, *spread, centre, coef / self.unit])
+
+    def _lead(self, points: FloatArray) -> FloatArray:
+        """Return the lead with its centre moved to the columns' means."""
+        lead = points[: self.n_lead].copy()
+        lead[-1] -= self._event_mean @ points[self.n_lead :]
+        return lead
 
     def _log_coef_prior(self, points: FloatArray) -> FloatArray:
         return -0.5 * self.coef_precision @ points[self.n_lead :] ** 2

@@ -9,19 +9,21 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skflexsurv._inference.approximation import approximate
 from skflexsurv._inference.draws import Draws
-from skflexsurv._inference.hmc import sample_hmc
+from skflexsurv._inference.hmc import sample_hmc, warm_up
 from skflexsurv._inference.independence import sample_independently
 from skflexsurv._inference.posterior import LogPosterior
 from skflexsurv._inference.problem import Fit, Problem
 from skflexsurv._inference.progress import Progress
-from skflexsurv._inference.sample import Promise, Shortfall
+from skflexsurv._inference.proposal import Proposal
+from skflexsurv._inference.sample import Promise, Sample, Shortfall
+from skflexsurv._inference.transport import Transport
 from skflexsurv._threads import serial_blas
 from skflexsurv._typing import FloatArray
 from skflexsurv.exceptions import ImproperPosteriorError
 
 SAMPLERS = ("auto", "independence", "hmc")
 
-_COLLAPSED = 1e-7  # of the least-squares residuals' spread
+_COLLAPSED = 1e-5  # of the least-squares residuals' spread
 
 
 @serial_blas()
@@ -49,19 +51,33 @@ def sample_posterior(
         progress.expect(n_draws)
         normal = approximate(posterior)
         _refuse_collapse(posterior.draws(normal.mean[:, None]), posterior)
-        sample = None
-        if sampler != "hmc":
-            sample = sample_independently(
-                posterior, normal, promise, rng, may_give_up=sampler == "auto"
-            )
-        if sample is None:
-            sample = sample_hmc(posterior, normal, promise, rng)
+        transport = Transport.from_normal(posterior, normal)
+        sample = _sample(transport, promise, sampler, rng)
     if sample.shortfall is not None:
         message = _describe(sample.shortfall, promise, problem, sampler, feature_names)
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return Fit(
         problem, sample.draws, promise.n_chains, sample.sampler, *sample.evidence
     )
+
+
+def _sample(
+    transport: Transport, promise: Promise, sampler: str, rng: np.random.Generator
+) -> Sample:
+    """Try the cheapest way first: proposals, then proposals learnt from walkers."""
+    automatic = sampler == "auto"
+    if sampler != "hmc":
+        sample = sample_independently(
+            Proposal.initial(transport), promise, rng, automatic
+        )
+        if sample is not None:
+            return sample
+    walkers, proposal = warm_up(transport, rng)
+    if automatic:
+        sample = sample_independently(proposal, promise, rng, True, worth=500)
+        if sample is not None:
+            return sample
+    return sample_hmc(walkers, promise)
 
 
 def _with_unseen_directions(

@@ -94,6 +94,25 @@ class _Shard:
                 result[variants:, draws] += columns[2:] @ change.T
         return result
 
+    def information(self, parameters: Parameters) -> FloatArray:
+        intercept, coef, scale, form = parameters
+        residual = self.columns[0] - coef[:, 0] @ self.columns[2:]
+        z = (residual - intercept) / scale
+        errors = self.model.errors(form[..., 0])
+        middle, ahead, behind = log_factor(
+            self.kind, errors, z.T, self.width, scale[:, 0]
+        ).T
+        step = intercept[1, 0] - intercept[0, 0]
+        bend, slope = (
+            (2 * middle - ahead - behind) / step**2,
+            (ahead - behind) / (2 * step),
+        )
+        # The squared score estimates the same, and still does between two kinks.
+        blend = np.where(np.abs(bend) < 1e-3 * slope**2, 0.05 * slope**2, bend)
+        return (self.columns[1:] * np.nan_to_num(self.weight * blend)) @ self.columns[
+            1:
+        ].T
+
 
 @serial_blas()
 @np.errstate(all="ignore")
@@ -157,6 +176,20 @@ class TotalLikelihood:
         variants = len(parameters.scale)
         return result[:variants] + self._jacobian(parameters.scale), result[variants:]
 
+    def information(self, draw: Parameters, step: float) -> FloatArray:
+        """Return minus the Hessian in (intercept, coef), at one draw.
+
+        Each row's curvature is a second difference over ``step`` scales, which
+        smooths over kinks.
+        """
+        variants = Parameters(
+            draw.intercept + step * draw.scale * np.array([[0], [1], [-1]]),
+            draw.coef,
+            np.tile(draw.scale, (3, 1)),
+            np.repeat(draw.form[:, None], 3, axis=1),
+        )
+        return self._sum(_Shard.information, variants)
+
     def least_squares(self) -> tuple[FloatArray, float]:
         """Regress the bounds, as if exact, on (1, X): a rough fit and its spread."""
         shards = [shard for shard in self._shards if shard.weight[0] > 0]
@@ -168,6 +201,11 @@ class TotalLikelihood:
             s.weight @ (s.columns[0] - fit @ s.columns[1:]) ** 2 for s in shards
         )
         return fit, float(np.sqrt(squares / total))
+
+    def whitened_rows(self) -> Iterator[tuple[FloatArray, FloatArray]]:
+        """Yield blocks of whitened X, with the weight of each row as an event."""
+        for shard in self._shards:
+            yield shard.columns[2:].T, shard.weight * (shard.kind != Censoring.RIGHT)
 
     def _jacobian(self, scale: FloatArray) -> FloatArray:
         return -self._n_exact * np.log(scale) - self._log_time_total
