@@ -58,7 +58,7 @@ def compare(
         ``criteria()`` and these, where positive favours it over the reference:
 
         - ``elpd_diff``, with its paired standard error ``elpd_diff_se``;
-        - ``log_pseudo_bayes_factor``, the difference in ``lpml``;
+        - ``log_pseudo_bayes_factor``, the difference in ``lpml``, which equals it;
         - ``log_bayes_factor``, which is NaN where it would depend on an arbitrary
           constant in the priors. ``note`` then says why.
 
@@ -100,7 +100,7 @@ def compare(
         if not np.array_equal(problem.observations.weight, observations.weight):
             row["note"] = "No differences: the weights differ, and so the data do."
             continue
-        gain = pointwise.elpd_loo - base._pointwise().elpd_loo
+        gain = pointwise.log_cpo - base._pointwise().log_cpo
         row["elpd_diff"] = total(gain, observations)
         row["elpd_diff_se"] = standard_error(gain, observations)
         row["log_pseudo_bayes_factor"] = row["lpml"] - base_row["lpml"]

@@ -1,15 +1,20 @@
 """Vallejos and Steel's analysis of the Veterans' Administration lung cancer trial.
 
-Their slides print no numbers and do not name their five covariates. This uses all
-but the Karnofsky score.
+Their slides print no numbers and do not name their five covariates, so this uses all
+six. The evidence for heterogeneity rests on the Karnofsky score being among them.
 """
 
+import argparse
 from itertools import product
 
 import pandas as pd
 from sksurv.datasets import load_veterans_lung_cancer
 
 from skflexsurv import RMWAFTRegressor, compare
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--without", nargs="+", default=[], metavar="COLUMN")
+dropped = parser.parse_args().without
 
 data, y = load_veterans_lung_cancer()
 X = pd.DataFrame(
@@ -19,11 +24,12 @@ X = pd.DataFrame(
             cell: data["Celltype"] == cell
             for cell in ("squamous", "smallcell", "adeno")
         },
+        "karnofsky": data["Karnofsky_score"],
         "months": data["Months_from_Diagnosis"],
         "age": data["Age_in_years"],
         "prior": data["Prior_therapy"] == "yes",
     }
-)
+).drop(columns=dropped)
 
 # The first two mixings have no parameter, so the prior on the cv does not touch them.
 settings = {name: {"mixing": name} for name in ("none", "exponential")}
@@ -45,12 +51,11 @@ columns = ["log_bayes_factor", "log_pseudo_bayes_factor", "elpd_diff_se"]
 print(table[columns].round(2).to_string())
 
 print("\nPosterior medians and 95% HPD intervals")
+shown = ["test", "smallcell", "adeno", "shape"]
 intervals = {
     name: {
         row.Index: f"{row.median:.2f} ({row.lower:.2f}, {row.upper:.2f})"
-        for row in model.summary()
-        .loc[["test", "smallcell", "adeno", "shape"]]
-        .itertuples()
+        for row in model.summary().filter(shown, axis=0).itertuples()
     }
     for name, model in models.items()
 }

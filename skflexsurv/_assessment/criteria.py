@@ -35,9 +35,14 @@ def waic(rows: Pointwise, observations: Observations) -> float:
 
 def dic(rows: Pointwise, fit: Fit) -> float:
     """Return the deviance information criterion, plugging in posterior medians."""
+    return 2 * _plug_in(fit) - 4 * total(rows.mean, fit.problem.observations)
+
+
+def _plug_in(fit: Fit) -> float:
+    """Return the log likelihood at the posterior medians."""
     at_median = replace(fit, draws=_central_draw(fit))
-    plug_in = map_blocks(block_log_likelihood, at_median, n_jobs=1)[:, 0]
-    return -2 * total(2 * rows.mean - plug_in, fit.problem.observations)
+    values = map_blocks(block_log_likelihood, at_median, n_jobs=1)[:, 0]
+    return total(values, fit.problem.observations)
 
 
 def _central_draw(fit: Fit) -> Draws:
@@ -60,9 +65,24 @@ def _central_draw(fit: Fit) -> Draws:
     )
 
 
-def bic(log_likelihood: float, problem: Problem) -> float:
-    """Return Schwarz's criterion from the maximised log likelihood."""
+def is_unbounded(maximum: Draws, height: float, fit: Fit) -> bool:
+    """Whether a search for the likelihood's maximum ran up a spike.
+
+    On events that it fits exactly, the scale collapses and the log likelihood gains
+    far more than the usual half a unit a parameter. A rate mixture's scale also
+    vanishes at its Pareto limit, but there the gain is the usual one.
+    """
+    if maximum.scale[0] > np.median(fit.draws.scale) / 30:
+        return False
+    return height - _plug_in(fit) > 2 * _n_parameters(fit.problem)
+
+
+def _n_parameters(problem: Problem) -> int:
     model = problem.model
     n_location = 1 + problem.design.basis.shape[1]
-    n_parameters = n_location + (model.fixed_scale is None) + len(model.form_names)
-    return n_parameters * np.log(_count(problem.observations)) - 2 * log_likelihood
+    return n_location + (model.fixed_scale is None) + len(model.form_names)
+
+
+def bic(height: float, problem: Problem) -> float:
+    """Return Schwarz's criterion from the maximised log likelihood."""
+    return _n_parameters(problem) * np.log(_count(problem.observations)) - 2 * height

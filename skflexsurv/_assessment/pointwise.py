@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from arviz_stats.base import array_stats
 
 from skflexsurv._assessment.blocks import (
     block_log_likelihood,
@@ -30,7 +29,6 @@ class Pointwise(NamedTuple):
     log_predictive: FloatArray
     log_cpo: FloatArray
     kl: FloatArray
-    elpd_loo: FloatArray
     pareto_k: FloatArray
     largest_ratio: FloatArray  # over the mean ratio
 
@@ -65,29 +63,24 @@ def _statistics(log_likelihood: FloatArray, dropped: FloatArray) -> FloatArray:
     least = removed.min(axis=1)
     ratios = np.exp(np.subtract(least[:, None], removed, out=work), out=work)
     largest_ratio = 1 / ratios.mean(axis=1)
-    log_cpo = least + np.log(largest_ratio)
-    kl = np.maximum(np.nan_to_num(mean) * dropped - log_cpo, 0)
+    # The CPO is E[L / L ** dropped] / E[1 / L ** dropped].
+    log_numerator = np.zeros(len(dropped))
     if partial.any():
-        log_cpo[partial] += log_mean_exp((log_likelihood - removed)[partial])
+        log_numerator[partial] = log_mean_exp((log_likelihood - removed)[partial])
+    log_cpo = log_numerator + least + np.log(largest_ratio)
 
-    elpd_loo, pareto_k = log_cpo.copy(), _tail_shape(ratios)
+    pareto_k = _tail_shape(ratios)
     heavy = largest_ratio > SMOOTHING_THRESHOLD
     if heavy.any() and n_draws >= _FEWEST_DRAWS:
+        from arviz_stats.base import array_stats  # slow to import
+
         # psislw takes the log likelihood, and negates it itself.
         log_weights, pareto_k[heavy] = array_stats.psislw(removed[heavy])
         smoothed = log_mean_exp(log_weights + log_likelihood[heavy])
-        elpd_loo[heavy] = smoothed + np.log(n_draws)
+        log_cpo[heavy] = smoothed + np.log(n_draws)
+    kl = np.where(dropped > 0, mean * dropped + log_numerator - log_cpo, 0).clip(0)
     return np.column_stack(
-        Pointwise(
-            mean,
-            variance,
-            log_predictive,
-            log_cpo,
-            kl,
-            elpd_loo,
-            pareto_k,
-            largest_ratio,
-        )
+        Pointwise(mean, variance, log_predictive, log_cpo, kl, pareto_k, largest_ratio)
     )
 
 

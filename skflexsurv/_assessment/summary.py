@@ -5,7 +5,6 @@ from numbers import Real
 
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
 
 from skflexsurv._inference.draws import Draws
 from skflexsurv._inference.problem import Fit
@@ -37,6 +36,8 @@ def summarise(
     fit: Fit, features: Sequence[str], level: float, interval: str
 ) -> pd.DataFrame:
     """Return estimates, intervals, ratios and diagnostics of every parameter."""
+    from arviz_stats.base import array_stats  # slow to import
+
     table = parameter_table(fit.draws, features)
     values, model = table.to_numpy(), fit.problem.model
     coefficients = slice(1, 1 + len(features))
@@ -81,6 +82,8 @@ def summarise(
 
 def _median_and_interval(values: FloatArray, level: float, interval: str) -> FloatArray:
     if interval == "hpd":
+        from arviz_stats.base import array_stats
+
         bounds = array_stats.hdi(values, level).T
     else:
         bounds = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=1)

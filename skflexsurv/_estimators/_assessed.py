@@ -43,6 +43,7 @@ class AssessmentMixin:
     n_jobs: int | None
     sampler: str
     verbose: str | bool
+    _column_names: Callable[[], list[str]]
 
     def _checked_fit(self) -> Fit:
         check_is_fitted(self)
@@ -54,10 +55,6 @@ class AssessmentMixin:
             with serial_blas():
                 self._cache[key] = compute(fit)
         return self._cache[key]
-
-    def _feature_labels(self) -> list[str]:
-        unnamed = (f"x{j}" for j in range(self._checked_fit().problem.X.shape[1]))
-        return list(getattr(self, "feature_names_in_", unnamed))
 
     def _derived_rng(self) -> np.random.Generator:
         """Return a generator that is the same whenever the fit is."""
@@ -103,7 +100,7 @@ class AssessmentMixin:
         _check_choice("interval", interval, summary.INTERVALS)
         if not (isinstance(level, Real) and 0 < level < 1):
             raise ValueError(f"level must be in (0, 1), such as 0.95; got {level!r}.")
-        return summary.summarise(fit, self._feature_labels(), level, interval)
+        return summary.summarise(fit, self._column_names(), level, interval)
 
     def point_estimate(self, kind: str = "median") -> pd.Series:
         """Return one value for every estimated parameter.
@@ -126,7 +123,13 @@ class AssessmentMixin:
         _check_choice("kind", kind, ("median", "map", "mle"))
         if kind != "median":
             draws = self._maximum(kind)[0]
-        table = summary.parameter_table(draws, self._feature_labels())
+        if kind == "mle" and criteria.is_unbounded(*self._maximum(kind), self._fit):
+            raise ValueError(
+                "There is no maximum-likelihood estimate: the model can fit events "
+                "exactly, so the likelihood grows without bound as the scale shrinks. "
+                "Use kind='map' or 'median'."
+            )
+        table = summary.parameter_table(draws, self._column_names())
         return pd.Series(np.median(table, axis=1), index=table.index, name=kind)
 
     def centered_intercept(self, at: str | float = "median") -> FloatArray:
@@ -155,16 +158,18 @@ class AssessmentMixin:
         ----------
         which : str or list of str, optional
             The criteria to compute; by default all. Greater is better for
-            ``"log_marginal_likelihood"``, ``"lpml"`` (the log pseudo-marginal
-            likelihood) and ``"elpd_loo"`` (Pareto-smoothed leave-one-out). Smaller
-            is better for ``"waic"``, ``"dic"`` and ``"bic"``.
+            ``"log_marginal_likelihood"``, ``"lpml"`` and ``"elpd_loo"``; the last
+            two are the papers' name and ArviZ's for the sum of leave-one-out log
+            predictive densities, estimated with Pareto smoothing. Smaller is
+            better for ``"waic"``, ``"dic"`` and ``"bic"``.
 
         Returns
         -------
         Series
             The marginal likelihood comes with ``log_marginal_likelihood_error``,
             its Monte Carlo error, and ``elpd_loo`` with ``elpd_loo_se``, its
-            standard error over data sets.
+            standard error over data sets. ``bic`` is NaN where the likelihood has
+            no maximum, as with more columns than events.
 
         See Also
         --------
@@ -186,7 +191,7 @@ class AssessmentMixin:
         if "lpml" in names:
             found["lpml"] = criteria.total(self._pointwise().log_cpo, observations)
         if "elpd_loo" in names:
-            elpd = self._pointwise().elpd_loo
+            elpd = self._pointwise().log_cpo
             found["elpd_loo"] = criteria.total(elpd, observations)
             found["elpd_loo_se"] = criteria.standard_error(elpd, observations)
         if "waic" in names:
@@ -194,7 +199,9 @@ class AssessmentMixin:
         if "dic" in names:
             found["dic"] = criteria.dic(self._pointwise(), fit)
         if "bic" in names:
-            found["bic"] = criteria.bic(self._maximum("mle")[1], fit.problem)
+            maximum, height = self._maximum("mle")
+            bounded = not criteria.is_unbounded(maximum, height, fit)
+            found["bic"] = criteria.bic(height, fit.problem) if bounded else np.nan
         return pd.Series(found, dtype=float)
 
     @available_if(lambda self: hasattr(self, "skew"))
@@ -214,7 +221,7 @@ class AssessmentMixin:
         return self._cached("skew_log_bayes_factor", self._skew_log_bayes_factor)
 
     def _skew_log_bayes_factor(self, fit: Fit) -> float:
-        problem, names = fit.problem, self._feature_labels()
+        problem, names = fit.problem, self._column_names()
         model = cast(TwoPieceModel, problem.model)
         symmetric = model.skew == 0
         model = replace(model, skew=None if symmetric else 0.0)
@@ -304,7 +311,7 @@ class AssessmentMixin:
             With the groups ``posterior`` and ``log_likelihood``.
         """
         fit = self._checked_fit()
-        return export.to_arviz(fit, self._feature_labels(), log_likelihood)
+        return export.to_arviz(fit, self._column_names(), log_likelihood)
 
 
 class OutlierMixin(AssessmentMixin):

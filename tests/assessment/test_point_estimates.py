@@ -123,3 +123,23 @@ def test_a_maximum_on_a_boundary_is_the_limit():
         found = model.point_estimate("mle")
         assert found["theta"] == theta
         assert_allclose(found[limit.index], limit, atol=2e-3)
+
+
+@pytest.mark.parametrize("estimator", [BayesianTwoPieceAFT, RMWAFTRegressor])
+def test_an_unbounded_likelihood_has_no_maximum(estimator):
+    rng = np.random.default_rng(0)
+    model = estimator(coef_prior=0.5, random_state=0)
+    found = model.fit(rng.normal(size=(20, 40)), rng.exponential(size=20)).criteria()
+    assert list(found.index[found.isna()]) == ["bic"]
+    assert np.isfinite(model.point_estimate("map")).all()
+    with pytest.raises(ValueError, match="no maximum-likelihood estimate"):
+        model.point_estimate("mle")
+
+
+def test_the_pareto_limit_is_a_maximum():
+    times = stats.pareto(3).ppf((np.arange(40) + 0.5) / 40)
+    model = RMWAFTRegressor(random_state=0).fit(np.ones((40, 1)), times)
+    assert model.point_estimate("mle")["shape"] > 1000
+    height = stats.pareto(*stats.pareto.fit(times, floc=0)).logpdf(times).sum()
+    bic = model.criteria(which="bic").item()
+    assert bic == pytest.approx(3 * np.log(40) - 2 * height, abs=0.1)
