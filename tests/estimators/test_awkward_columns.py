@@ -222,7 +222,8 @@ def test_an_array_over_the_limit_is_refused(cls):
         curves(np.arange(100_000.0))
 
 
+@pytest.mark.slow
 def test_the_widest_input_allowed_fits():
     X = np.random.default_rng(0).normal(size=(12, 10_000))
-    model = fit(BayesianTwoPieceRegressor, X, X[:, 0], coef_prior=0.01, n_draws=200)
+    model = fit(BayesianTwoPieceRegressor, X, X[:, 0], coef_prior=0.01, n_draws=4000)
     assert np.isfinite(model.predict(X)).all()
