@@ -14,6 +14,7 @@ from skflexsurv.families._baselines import (
     StudentT,
     get_baseline,
 )
+from skflexsurv.families._frailty import Mixing
 from skflexsurv.families._mixings import (
     MIXINGS,
     ExponentialMixing,
@@ -21,7 +22,6 @@ from skflexsurv.families._mixings import (
     InverseGammaMixing,
     InverseGaussianMixing,
     LogNormalMixing,
-    Mixing,
     NoMixing,
     get_mixing,
 )

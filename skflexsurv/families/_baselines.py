@@ -94,8 +94,8 @@ class Normal(Baseline):
 
     def logpdf(self, x: FloatArray, *form: FloatArray) -> FloatArray:
         """Return the log density at ``x >= 0``."""
-        result = x * x
-        result *= -0.5
+        result = -0.5 * x
+        result *= x
         result -= HALF_LOG_2PI
         return result
 

@@ -1,14 +1,11 @@
-"""Distributions of the frailty in a rate mixture of Weibulls."""
-
-from abc import abstractmethod
-from typing import ClassVar
+"""The built-in distributions of the frailty in a rate mixture of Weibulls."""
 
 import numpy as np
 from scipy import special
 
 from skflexsurv._typing import FloatArray
-from skflexsurv.families._family import Family, look_up
-from skflexsurv.families._numerics import Kernel, log_integral
+from skflexsurv.families._family import look_up
+from skflexsurv.families._frailty import FREE_LIMIT, REACH, Mixing, log_survival
 from skflexsurv.families._special import (
     HALF_LOG_2PI,
     log_gamma_curvature,
@@ -17,143 +14,6 @@ from skflexsurv.families._special import (
     softplus,
 )
 from skflexsurv.families._tables import Axis
-
-FREE_LIMIT = 30.0  # on the log of theta's excess over its bound: the limits, in effect
-_REACH = 700.0  # integrals run over the log frailty; the frailty stays finite
-
-
-class Mixing(Family):
-    """Base class of the distributions of the frailty, which multiplies the hazard.
-
-    A subclass needs only `logpdf`, and `min_theta` if small values of ``theta`` make
-    the survival time's variance infinite. The other methods default to quadrature;
-    override them where there is a closed form. The prior needs the coefficient of
-    variation to be monotone in ``theta``, and the frailty to become constant at one
-    end of its range. Methods are given arrays that broadcast against each other,
-    which they must not change, and return new arrays.
-
-    Attributes
-    ----------
-    has_theta : bool
-        Whether there is a parameter to estimate. If not, ``theta`` is given as 1.
-    tabulated : bool
-        Whether `log_moment` is slow enough that a fit should read the density and
-        survival function from tables, with a relative error below 2e-6.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from skflexsurv.families import Mixing
-    >>> class WeibullMixing(Mixing):
-    ...     def logpdf(self, u, theta):
-    ...         return np.log(theta) + theta * u - np.exp(theta * u)
-    ...
-    ...     def min_theta(self, scale):
-    ...         return 2 * scale
-    >>> np.exp(WeibullMixing().log_mean(np.array([1.0, 2.0]))).round(4)
-    array([1.    , 0.8862])
-    """
-
-    has_theta: ClassVar[bool] = True
-    tabulated: ClassVar[bool] = True
-    _log_theta_axis: ClassVar[Axis] = Axis(
-        -FREE_LIMIT, FREE_LIMIT, width=1.0, step=0.025
-    )
-
-    @abstractmethod
-    def logpdf(self, u: FloatArray, theta: FloatArray) -> FloatArray:
-        """Return the log density of ``u = log(frailty)``; smooth, with one peak."""
-
-    def min_theta(self, scale: FloatArray) -> FloatArray | float:
-        """Return the bound that ``theta`` exceeds, given ``scale = 1 / shape``."""
-        return 0.0
-
-    @np.errstate(all="ignore")
-    def log_moment(self, k: int, z: FloatArray, theta: FloatArray) -> FloatArray:
-        """Return ``log E[frailty**k * exp(-frailty * exp(z))]``, for k = 0, 1, 2."""
-
-        def above(u: FloatArray, z: FloatArray, theta: FloatArray) -> FloatArray:
-            return self.logpdf(u, theta) + k * u - np.exp(z + u)
-
-        def below(u: FloatArray, z: FloatArray, theta: FloatArray) -> FloatArray:
-            return self.logpdf(u, theta) + np.log(-np.expm1(-np.exp(z + u)))
-
-        if k:
-            return log_integral(above, _REACH + np.abs(z), z, theta)
-        return _log_survival(above, below, z, theta, self._log_center(theta))
-
-    def log_power_mean(
-        self, power: FloatArray | float, theta: FloatArray
-    ) -> FloatArray:
-        """Return ``log E[frailty**power]``."""
-
-        def tilted(u: FloatArray, power: FloatArray, theta: FloatArray) -> FloatArray:
-            return self.logpdf(u, theta) + power * u
-
-        return log_integral(tilted, _REACH, power, theta)
-
-    def dispersion(self, scale: FloatArray, theta: FloatArray) -> FloatArray:
-        """Return ``log(E[w**2] / E[w]**2)``, where ``w = frailty**-scale``.
-
-        This is what the frailty adds to the survival time's ``log(1 + cv**2)``.
-        """
-        # The zeroth moment cancels any rounding in the density's constant.
-        zeroth, first, second = (
-            self.log_power_mean(-order * scale, theta) for order in range(3)
-        )
-        return second - 2 * first + zeroth
-
-    def max_dispersion(self, scale: FloatArray) -> FloatArray | float:
-        """Return the supremum of `dispersion` over ``theta``."""
-        low, high = (
-            self.dispersion(scale, self._theta(np.array(free), scale))
-            for free in (-FREE_LIMIT / 2, FREE_LIMIT / 2)
-        )
-        return np.where(np.isnan(low + high), np.inf, np.maximum(low, high))
-
-    def log_mean(self, theta: FloatArray) -> FloatArray:
-        """Return ``log E[frailty]``."""
-        return self.log_power_mean(1.0, theta)
-
-    def _log_total_mass(self) -> FloatArray:
-        one = np.ones(1)
-        theta = self._theta(one, one) if self.has_theta else one
-        return Mixing.log_power_mean(self, 0.0, theta)
-
-    def _theta(self, free: FloatArray, scale: FloatArray) -> FloatArray:
-        """Return theta from the log of its excess over the bound, relative if any."""
-        bound = self.min_theta(scale)
-        return bound + np.where(bound > 0, bound, 1.0) * np.exp(free)
-
-    def _log_center(self, theta: FloatArray) -> FloatArray | float:
-        """Return a typical log frailty."""
-        return 0.0
-
-    def _spread(self, theta: FloatArray) -> FloatArray | float:
-        """Return roughly how much wider the errors are than the Weibull's."""
-        return 1.0
-
-    def _invert(self, hazard: FloatArray, theta: FloatArray) -> FloatArray | None:
-        """Return the ``z`` of a cumulative hazard, where it has a closed form."""
-        return None
-
-
-def _log_survival(
-    above: Kernel,
-    below: Kernel,
-    z: FloatArray,
-    theta: FloatArray,
-    log_center: FloatArray | float,
-) -> FloatArray:
-    """Integrate whichever of the two tails is small, so that both are accurate."""
-    z, theta = np.broadcast_arrays(z, theta)
-    result = np.zeros(z.shape)
-    early = np.asarray(z + log_center < 0)
-    log_cdf = log_integral(below, _REACH, z[early], theta[early])
-    result[early] = np.log1p(-np.exp(log_cdf))
-    late = ~(early & (result > -2))
-    result[late] = log_integral(above, _REACH + np.abs(z[late]), z[late], theta[late])
-    return result
 
 
 class NoMixing(Mixing):
@@ -243,6 +103,33 @@ class InverseGammaMixing(Mixing):
         """Return the bound above which the frailty has a mean."""
         return 1.0
 
+    @np.errstate(all="ignore")
+    def log_moment(self, k: int, z: FloatArray, theta: FloatArray) -> FloatArray:
+        """Return ``log E[frailty**k * exp(-frailty * exp(z))]``."""
+        z, theta = np.broadcast_arrays(z, theta)
+        # The closed form overflows or cancels for large theta, and as it nears zero.
+        result = np.full(z.shape, np.nan)
+        small = theta < 50
+        order, x = theta[small] - k, 2 * np.exp(z[small] / 2)
+        result[small] = (
+            log_scaled_bessel_k(order, x)
+            + (order * z[small] / 2 - x)
+            + (np.log(2) - special.gammaln(theta[small]))
+        )
+        if k == 0:
+            result[result > -1e-3] = np.nan
+            # Far left, the series' first two terms, which nearly cancel at theta = 1.
+            early = (z < -25) & (theta <= 2)
+            excess = np.where(np.abs(theta[early] - 1) < 1e-8, 1e-8, theta[early] - 1)
+            # The pole at theta = 2 cancels against a later, negligible term.
+            log_ratio = special.gammaln(np.maximum(1 - excess, 0.01))
+            log_ratio -= special.gammaln(2 + excess)
+            share = np.expm1(excess * z[early] + log_ratio)
+            result[early] = np.log1p(np.exp(z[early]) * share / excess)
+        rest = ~np.isfinite(result)
+        result[rest] = super().log_moment(k, z[rest], theta[rest])
+        return result
+
     def log_power_mean(
         self, power: FloatArray | float, theta: FloatArray
     ) -> FloatArray:
@@ -274,7 +161,7 @@ class InverseGaussianMixing(Mixing):
     def log_moment(self, k: int, z: FloatArray, theta: FloatArray) -> FloatArray:
         """Return ``log E[frailty**k * exp(-frailty * exp(z))]``."""
         inverse = 1 / theta
-        twice = np.exp(np.clip(z, -np.inf, _REACH))
+        twice = np.exp(np.clip(z, -np.inf, REACH))
         twice *= 2
         root = np.sqrt(twice + inverse * inverse)
         result = twice / (-inverse - root)  # 1 / theta - root, without cancellation
@@ -340,7 +227,7 @@ class LogNormalMixing(Mixing):
         z, theta = np.broadcast_arrays(z, theta)
         wide = theta > 200
         result = np.empty(z.shape)
-        result[wide] = _log_survival(above, below, z[wide], theta[wide], 0.0)
+        result[wide] = log_survival(above, below, z[wide], theta[wide], 0.0)
         result[~wide] = super().log_moment(0, z[~wide], theta[~wide])
         return result
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._errors import UNDERFLOW, ErrorDistribution, ErrorModel
-from skflexsurv.families._mixings import FREE_LIMIT, Mixing
+from skflexsurv.families._frailty import FREE_LIMIT, Mixing
 from skflexsurv.families._numerics import solve_increasing
 from skflexsurv.families._priors import ScalePrior, log_dispersion_density
 from skflexsurv.families._special import log1mexp, log_gamma_curvature
@@ -114,6 +114,7 @@ def coefficient_of_variation(
     mixing: Mixing, scale: FloatArray, theta: FloatArray
 ) -> FloatArray:
     """Return the survival time's coefficient of variation, at ``scale = 1 / shape``."""
+    theta = np.clip(theta, 1e-100, 1e100)  # an estimate may be at a limit, 0 or inf
     total = log_gamma_curvature(1.0, scale) + mixing.dispersion(scale, theta)
     return np.sqrt(np.expm1(total))
 

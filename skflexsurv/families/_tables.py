@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Hashable
 
 import numpy as np
+from scipy import sparse
 
 from skflexsurv._typing import FloatArray, IntArray
 from skflexsurv.families._numerics import Kernel
@@ -45,10 +46,11 @@ class Axis:
 class Table:
     """A fast stand-in for ``exact(z)``, or for ``exact(z, form)`` with ``form > 0``.
 
-    The table is a cubic spline of ``log(ceiling - exact)``, so the error is at most
-    ``TOLERANCE * (ceiling - exact)``: relative, in both tails. Cells where fourth
-    differences cannot vouch for that hold NaN, as do the margins, and points that
-    land there get the exact function.
+    The table is a cubic spline of ``g = log(ceiling - exact)``, with an error of at
+    most ``TOLERANCE * max(1, -g)``. For a log survival function, that is a relative
+    error in the logarithm of whichever tail is the smaller. Cells where fourth
+    differences cannot vouch for the bound hold NaN, as do the margins, and points
+    that land there get the exact function.
     """
 
     @np.errstate(all="ignore")
@@ -88,20 +90,19 @@ class Table:
             return lambda power: _take(self.coefficients[power], cell)
 
         first, place = self.log_form_axis.locate(np.log(form[0]))
-        weights = np.vander(place, 4, increasing=True) @ _B_SPLINES
+        square = place * place
+        weights = _B_SPLINES.T @ [np.ones(len(place)), place, square, square * place]
         _, n_splines, n_cells = self.coefficients.shape
+        first = first.clip(0, n_splines - 4)  # for a form that is NaN
         low = max(cell.min(initial=n_cells - 1), 0)
         n_used = cell.max(initial=low) + 1 - low
-        if n_used * len(first) <= 2 * cell.size:
+        if 0 < n_used * len(first) <= 3 * cell.size:
             # Many points a draw: collapse the form's axis once for each draw.
-            splines = (first[:, None] + np.arange(4)).clip(0, n_splines - 1)
-            used = self.coefficients[:, splines, low : low + n_used]
-            collapsed = weights[:, None, :] @ used
-            index = cell + (np.arange(len(first)) * n_used - low)
-            return lambda power: _take(collapsed[power], index)
+            collapsed = self._collapse(first, weights, slice(low, low + n_used)).ravel()
+            index = cell + (np.arange(len(first)) * (4 * n_used) - low)
+            return lambda power: _take(collapsed[power * n_used :], index)
 
         index = cell + first * n_cells
-        weights = np.ascontiguousarray(weights.T)
 
         def combine(power: int) -> FloatArray:
             result = _take(self.coefficients[power], index)
@@ -113,6 +114,20 @@ class Table:
             return result
 
         return combine
+
+    def _collapse(
+        self, first: IntArray, weights: FloatArray, cells: slice
+    ) -> FloatArray:
+        """Return each draw's own polynomials, shaped (draw, power × cell)."""
+        low, high = first.min(), first.max() + 4
+        splines = (first - low)[:, None] + np.arange(4)
+        # Sparse, so that a NaN reaches only the draws that weigh it.
+        matrix = sparse.csr_array(
+            (weights.T.ravel(), splines.ravel(), np.arange(0, splines.size + 1, 4)),
+            shape=(len(first), high - low),
+        )
+        used = self.coefficients[:, low:high, cells]
+        return matrix @ used.swapaxes(0, 1).reshape(high - low, -1)
 
 
 def _take(values: FloatArray, index: IntArray) -> FloatArray:
@@ -130,7 +145,8 @@ def _spline_coefficients(values: FloatArray) -> FloatArray:
     """
     second, fourth = np.diff(values, 2)[:, 1:-1], np.diff(values, 4)
     inner = values[:, 2:-2] - second / 6 + fourth / 36
-    inner[~(np.abs(fourth) < 150 * TOLERANCE)] = np.nan
+    allowed = 150 * TOLERANCE * np.maximum(1, -inner)
+    inner[~(np.abs(fourth) < allowed)] = np.nan
     return np.pad(inner, ((0, 0), (2, 2)), constant_values=np.nan)
 
 

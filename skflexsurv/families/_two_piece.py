@@ -143,10 +143,12 @@ def _tabulate(baseline: Baseline, name: str, has_form: bool) -> Table:
         tail = baseline.logsf(np.abs(x), *form)
         return np.where(x < 0, np.log1p(-np.exp(tail)), tail)
 
-    width = 1.0 if has_form else float(_width(baseline)[0])
-    # With a second axis, a table is costly to build and to collapse: keep it small.
-    axis = Axis(0.0, 1e14 * width, width=width, step=0.06 if has_form else 0.02)
-    form_axis = _LOG_DF_AXIS if has_form else None
+    if has_form:  # costly to build and to collapse, so no finer than Student's t needs
+        width, form_axis = 1.0, _LOG_DF_AXIS
+        axis = Axis(0.0, 1e14, width=1.0, step=0.06)
+    else:  # fine enough near zero for a cusp at the mode
+        width, form_axis = float(_width(baseline)[0]), None
+        axis = Axis(0.0, 1e14 * width, width=1e-4 * width, step=0.02)
     if name == "logsf":
         return Table(logsf, 0.0, axis, form_axis)
     return Table(logpdf, 1 + np.log(0.4 / width), axis, form_axis)

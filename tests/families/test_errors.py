@@ -7,7 +7,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from skflexsurv.families import ExponentialMixing, Logistic, Mixing
+from skflexsurv.families import (
+    ExponentialMixing,
+    GeneralizedHyperbolic,
+    Logistic,
+    Mixing,
+)
 from skflexsurv.families._tables import TOLERANCE, Axis, Table
 from tests.families.cases import (
     ALL_MIXINGS,
@@ -118,6 +123,15 @@ def test_tables_keep_their_error_bound(model):
     assert_allclose(fast.sf(z), exact.sf(z), atol=TOLERANCE)
 
 
+def test_tables_cover_a_density_with_a_sharp_peak():
+    model = two_piece_model(GeneralizedHyperbolic(p=0.2, a=1e-3), skew=0.0)
+    errors = errors_at(model, [0.0])
+    x = errors.ppf(np.linspace(0.501, 0.999, 200)[:, None])
+    for table in (errors._log_density, errors._log_tail):
+        cell, _ = table.axis.locate(x)
+        assert np.isfinite(table.coefficients[0, 0, cell]).all()
+
+
 def test_table_hands_kinks_and_outside_points_to_the_exact_function():
     def kinked(z, form):
         return -1 - form * np.abs(z - 1)
@@ -187,6 +201,15 @@ def test_mixings_reach_the_weibull_limit(name, sign):
     shifted = z - errors.log_mean_frailty
     assert_allclose(errors.logpdf(shifted), stats.gumbel_l.logpdf(z), rtol=1e-6)
     assert_allclose(errors.logsf(shifted), stats.gumbel_l.logsf(z), rtol=1e-6)
+
+
+@pytest.mark.parametrize("theta", [1.0, 1 + 1e-6, 1.2, 1.999, 2.0, 2.001, 49.0, 51.0])
+def test_branches_of_inverse_gamma_mixing_agree_with_quadrature(theta):
+    mixing, z = ALL_MIXINGS["inverse_gamma"](), np.linspace(-90, 30, 49)
+    for k in range(3):
+        expected = Mixing.log_moment(mixing, k, z, theta)
+        found = mixing.log_moment(k, z, theta)
+        assert_allclose(found, expected, rtol=TOLERANCE / 2, atol=1e-9 * k)
 
 
 def test_lognormal_mixing_reaches_the_normal_limit():

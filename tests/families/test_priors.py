@@ -169,6 +169,23 @@ def test_report_names_what_is_estimated(model, names):
     assert list(model.report(form, np.ones(2))) == names
 
 
+@pytest.mark.parametrize(
+    ("name", "theta", "cv"),
+    [
+        ("gamma", np.inf, 1),
+        ("inverse_gamma", np.inf, 1),
+        ("inverse_gaussian", 0.0, 1),
+        ("inverse_gaussian", np.inf, np.sqrt(5)),
+        ("lognormal", 0.0, 1),
+        ("lognormal", np.inf, np.inf),
+    ],
+)
+def test_cv_at_the_limits_of_theta(name, theta, cv):
+    assert_allclose(
+        MODELS[name].report(np.array([[theta]]), np.ones(1))["cv"], cv, 1e-7
+    )
+
+
 def test_weibull_cv():
     scale = np.array([0.1, 1.0, 3.0])
     expected = np.sqrt(special.gamma(1 + 2 * scale) / special.gamma(1 + scale) ** 2 - 1)
