@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
 
 from skflexsurv import compare, metrics, plotting
 from tests.benchmarks.workloads import (
@@ -23,10 +23,10 @@ from tests.benchmarks.workloads import (
 SIZES = {"small": (180, 4), "large": (10_000, 8), "wide": (400, 60)}
 CELL = ["size", "censoring", "family"]
 TIMES = np.geomspace(0.05, 8, 50)
-FOLDS = KFold(2)
+FOLDS = ShuffleSplit(1, test_size=0.2, random_state=0)
 NOTICEABLE = 0.05  # seconds; a gap in anything quicker is not worth listing
 
-# These run in every cell; by default the others see right censoring only.
+# By default only these, on small and large data, see more than right censoring.
 REPRESENTATIVES = ("logistic", "student_t", "gamma")
 
 
@@ -155,17 +155,22 @@ def report(timings):
     )
 
 
+def families(options, size, censoring):
+    """Return the families to time; a selection on the command line is run in full."""
+    selected = options.families != FAMILIES or options.censoring != CENSORING
+    if options.all or selected or censoring == "right":
+        return options.families
+    return () if size == "wide" else REPRESENTATIVES
+
+
 def run(options):
-    print(
-        f"New process, importing skflexsurv: {process_seconds('import skflexsurv'):.2f} s"
-    )
+    seconds = process_seconds("import skflexsurv")
+    print(f"New process, importing skflexsurv: {seconds:.2f} s")
 
     records = []
     for size, censoring in product(options.sizes, options.censoring):
         X, y = simulated(*((80, 2) if options.tiny else SIZES[size]), censoring)
-        narrowed = set(options.families) != set(FAMILIES)
-        everyone = options.all or narrowed or censoring == CENSORING[0]
-        for family in options.families if everyone else REPRESENTATIVES:
+        for family in families(options, size, censoring):
             cell = dict(time_cell(family, X, y))
             records += [(size, censoring, family, *item) for item in cell.items()]
             total = sum(cell.values())
