@@ -7,6 +7,7 @@ the medians over replicates of each point estimate and of the Bayes factor.
 import argparse
 import time
 import warnings
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -151,9 +152,38 @@ def print_table(results, make_row):
             table = pd.DataFrame(rows).dropna(axis=1, how="all")
             order = [*Cell._fields, *PARAMETERS, "BF01", "warnings", "ms (worst)"]
             table = table[[name for name in order if name in table]].fillna("")
-            print()
-            for line in [table.columns, ["---"] * table.shape[1], *table.to_numpy()]:
-                print("|", " | ".join(map(str, line)), "|")
+            print_markdown(table)
+
+
+def print_pooled(results):
+    """Print the coverage over all the cells of one model and size."""
+    groups = defaultdict(list)
+    for cell, found in results.items():
+        model = "RMW" if cell.scenario in THETA else "two-piece"
+        groups[model, cell.n].append(found["covered"])
+    rows = []
+    for (model, n), cells in groups.items():
+        covered = pd.concat(cells)
+        rows.append(
+            {
+                "pooled": model,
+                "n": n,
+                "fits": len(covered),
+                "standard error": f"{standard_error(len(covered)):.1f}",
+                **{name: f"{100 * covered[name].mean():.1f}" for name in covered},
+            }
+        )
+    print_markdown(pd.DataFrame(rows).fillna(""))
+
+
+def standard_error(replicates):
+    return 100 * np.sqrt(0.95 * 0.05 / replicates)
+
+
+def print_markdown(table):
+    print()
+    for line in [table.columns, ["---"] * table.shape[1], *table.to_numpy()]:
+        print("|", " | ".join(map(str, line)), "|")
 
 
 def main():
@@ -172,12 +202,13 @@ def main():
     )
     results = dict(zip(cells, tqdm(finished, total=len(cells)), strict=True))
 
-    error = 100 * np.sqrt(0.95 * 0.05 / options.replicates)
+    error = standard_error(options.replicates)
     print(
         f"Coverage of 95% intervals, in percent, over {options.replicates} replicates "
         f"(binomial standard error {error:.1f}):"
     )
     print_table(results, coverage_row)
+    print_pooled(results)
     if not options.coverage_only:
         print("\nMedians over replicates of the posterior median / MAP / MLE, and of")
         print("the Bayes factor for symmetry:")

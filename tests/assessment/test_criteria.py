@@ -107,8 +107,7 @@ def test_leave_one_out_against_arviz_smoothing_every_row():
     assert found["elpd_loo_se"] == pytest.approx(expected.se, abs=0.01)
     assert_allclose(k[smoothed], expected.pareto_k[smoothed])
     # The other rows' estimator differs by less than the sampling error of either.
-    assert np.std(k - expected.pareto_k.values) < 1 / np.sqrt(189)
-    assert abs(np.mean(k - expected.pareto_k.values)) < 0.03
+    assert np.mean((k - expected.pareto_k.values) ** 2) < 1 / 189  # draws in the tail
 
 
 def test_weight_two_is_the_row_twice():
