@@ -1,12 +1,11 @@
 """The marginal likelihood from posterior draws, by bridge sampling."""
 
 import numpy as np
-from arviz_stats.base import array_stats
 from scipy.optimize import brentq
 from scipy.special import expit
 
 from skflexsurv._inference.proposal import Proposal
-from skflexsurv._inference.sample import Evidence
+from skflexsurv._inference.sample import Evidence, effective_size
 from skflexsurv._inference.transport import Transport
 from skflexsurv._typing import FloatArray
 
@@ -38,6 +37,6 @@ def bridge_evidence(
     low = min(sampled.min(), proposed.max()) - 50
     log_evidence = brentq(imbalance, low, sampled.max() + 50, xtol=1e-8)
     there, back = expit(proposed - log_evidence), expit(log_evidence - sampled)
-    back_ess = float(array_stats.ess(back[None], method="mean"))
+    back_ess = float(effective_size(back[None], "mean"))
     variance = there.var() / len(there) + back.var() / back_ess
     return Evidence(log_evidence, float(np.sqrt(variance) / there.mean()))

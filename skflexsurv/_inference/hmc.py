@@ -7,11 +7,12 @@ from skflexsurv._inference.proposal import Proposal
 from skflexsurv._inference.sample import Promise, Sample
 from skflexsurv._inference.transport import Transport
 from skflexsurv._inference.walkers import Walkers
-from skflexsurv._inference.walls import is_near_wall
+from skflexsurv._inference.walls import wall_distance
+from skflexsurv._inference.weights import Weighted
 from skflexsurv._typing import FloatArray
 
 _MOST_EVALUATIONS_PER_DRAW = 5000
-_WALL_ROUNDS = 5
+_EXPLORING_ROUNDS = 6
 
 
 def warm_up(transport: Transport, rng: np.random.Generator) -> tuple[Walkers, Proposal]:
@@ -23,29 +24,30 @@ def warm_up(transport: Transport, rng: np.random.Generator) -> tuple[Walkers, Pr
     return walkers, proposal
 
 
-def sample_hmc(walkers: Walkers, promise: Promise) -> Sample:
+def sample_hmc(walkers: Walkers, promise: Promise, awkward: bool) -> Sample:
     """Run ever longer windows, each warming up the next, to the promise or the cap."""
     from skflexsurv._inference.independence import TRACE
 
     posterior = walkers.transport.posterior
-    n_kept = max(promise.n_draws, 1000)  # the bridge needs some
-    budget = _MOST_EVALUATIONS_PER_DRAW * max(promise.n_draws, 4000)
-    moves, near_wall = float(n_kept), False
+    n_kept = promise.n_sampled
+    budget = _MOST_EVALUATIONS_PER_DRAW * max(n_kept, 4000)
+    moves = float(n_kept)
     while True:
-        if near_wall and not walkers.shuffles:
-            _explore_walls(walkers)
-            moves = max(3 * n_kept, 60 * walkers.count)
+        if awkward and not walkers.shuffles:
+            _explore(walkers)
+            moves = max(
+                1.5 * n_kept, 2.5 * min(posterior.dimension, 24) * walkers.count
+            )
         affordable = (budget - walkers.cost) / walkers.sweep_cost
         sweeps = max(
             int(min(moves / walkers.count, affordable)), -(-n_kept // walkers.count)
         )
         walkers.tune(max(3, sweeps // 10))
         points, log_density = walkers.run(sweeps, n_kept)
-        near_wall = is_near_wall(posterior, points)
-        if near_wall and not walkers.shuffles:
+        awkward = wall_distance(posterior, points, np.full(n_kept, 1 / n_kept)) < 1
+        if awkward and not walkers.shuffles:
             continue
-        thinned = points[:, np.arange(promise.n_draws) * n_kept // promise.n_draws]
-        draws = promise.to_draws(thinned)
+        draws = promise.to_draws(points)
         shortfall = promise.shortfall(draws)
         TRACE.append(
             (
@@ -54,7 +56,7 @@ def sample_hmc(walkers: Walkers, promise: Promise) -> Sample:
                 sweeps,
                 walkers.n_steps,
                 walkers.shuffles,
-                shortfall and (round(shortfall.ess), shortfall.name),
+                shortfall and (round(shortfall.share, 2), shortfall.name),
             )
         )
         if shortfall is None or affordable < 2.5 * sweeps:
@@ -62,16 +64,16 @@ def sample_hmc(walkers: Walkers, promise: Promise) -> Sample:
                 walkers.transport, points, log_density, walkers.rng
             )
             return Sample("hmc", draws, evidence, shortfall)
-        shortage = promise.ess / max(shortfall.ess, 1)
+        shortage = 1 / max(shortfall.share, 1e-3)
         moves *= np.clip(1.4 * shortage, 1.5, 4)
         _learn(walkers, points, n_kept / 2 / shortage)
 
 
-def _explore_walls(walkers: Walkers) -> None:
-    """Let the walkers seep into the walls, refitting the transport as they go."""
+def _explore(walkers: Walkers) -> None:
+    """Let the walkers seep into walls and tails, refitting the transport as they go."""
     walkers.start_shuffling(_count(walkers.transport, 60_000, most=200))
-    for _ in range(_WALL_ROUNDS):
-        points = walkers.tune(20)
+    for _ in range(_EXPLORING_ROUNDS):
+        points = walkers.tune(min(walkers.transport.posterior.dimension, 20))
         _learn(walkers, points, points.shape[1] / 10)
 
 
@@ -83,7 +85,11 @@ def _count(transport: Transport, batch_size: int, most: int) -> int:
 
 
 def _learn(walkers: Walkers, points: FloatArray, ess: float) -> Proposal:
-    weight = np.full(points.shape[1], 1 / points.shape[1])
-    proposal = Proposal.fit(walkers.transport, points, weight, max(ess, walkers.count))
+    pool = Weighted(points, np.zeros(points.shape[1]))
+    if walkers.shuffles:
+        pool = pool.flattened(walkers.transport.posterior.n_lead)
+    proposal = Proposal.fit(
+        walkers.transport, points, pool.weight, max(ess, walkers.count)
+    )
     walkers.adopt(proposal.transport)
     return proposal

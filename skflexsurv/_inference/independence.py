@@ -10,21 +10,65 @@ import numpy as np
 
 from skflexsurv._inference.proposal import Proposal
 from skflexsurv._inference.sample import Promise, Sample
-from skflexsurv._inference.walls import hides_mass
+from skflexsurv._inference.walls import wall_distance
 from skflexsurv._inference.weights import Weighted
 
 _CHEAP_ROWS = 1500  # below this, fixed costs outweigh a few thousand more proposals
-_MOST_REFITS = 8
 _MOST_PROPOSALS_PER_DRAW = 100
 _LARGEST_BATCH = 40_000
+_MOST_REFITS = 8
+_FEW_COEFFICIENTS = 2  # up to this many, proposals find their way into the walls
+_MANY_DIMENSIONS = 40  # beyond this, a low efficiency says nothing of irregularity
 _NO_WEIGHT = -1e300
 
 # Efficiencies, in ESS for each proposal.
 _GOOD = 0.7  # a refit would hardly improve on this
-_FAIR = 0.25  # one more refit will probably be the last
-_POOR = 0.07  # walkers are quicker, unless the dimension is low
+_NEAT = 0.6  # the normal approximation reaches this unless a tail is long
+_REGULAR = 0.35  # and this unless the posterior is far from elliptical
+_FAIR = 0.2  # below this, the weights that would reveal a missed tail are too rare
+_POOR = 0.05  # not worth refitting from
 
 TRACE: list[object] = []
+
+
+class _Batches:
+    """The proposals evaluated so far, and the density that the next will come from."""
+
+    def __init__(self, proposal: Proposal, rng: np.random.Generator) -> None:
+        self.proposal, self.rng = proposal, rng
+        self.posterior = proposal.transport.posterior
+        self.seen: list[Weighted] = []
+        self.kept: list[Weighted] = []  # those that the draws will come from
+        self.refits = 0
+
+    def add(self, size: int) -> Weighted:
+        points, log_density = self.proposal.sample(size, self.rng)
+        log_weight = self.posterior(points) - log_density
+        log_weight[~np.isfinite(log_weight)] = _NO_WEIGHT
+        self.seen.append(Weighted(points, log_weight))
+        self.kept.append(self.seen[-1])
+        TRACE.append((size, self.seen[-1].efficiency))
+        return self.seen[-1]
+
+    def refit(self, keep: bool) -> None:
+        """Fit to the latest batches, each counting as much as it is worth."""
+        pool = Weighted.join(
+            [
+                Weighted(b.points, b.log_weight + np.log(b.efficiency))
+                for b in self.seen[-3:]
+            ]
+        ).flattened(self.posterior.n_lead)
+        fitted = pool.levelled(50 + 8 * self.posterior.dimension)
+        self.proposal = Proposal.fit(self.proposal.transport, *fitted)
+        self.refits += 1
+        if not keep:
+            self.kept = []
+
+    def are_failing(self, patience: int) -> bool:
+        best, count = max(b.efficiency for b in self.seen[-2:]), len(self.seen)
+        return best < (
+            _FAIR if count > patience + 1 else _POOR if count >= patience else 0
+        )
 
 
 def sample_independently(
@@ -38,70 +82,56 @@ def sample_independently(
 
     ``worth`` is the ESS that ``proposal`` was fitted to, if any.
     """
-    posterior = proposal.transport.posterior
-    n_draws, dimension = promise.n_draws, posterior.dimension
+    batches = _Batches(proposal, rng)
+    posterior, n_draws = batches.posterior, promise.n_sampled
+    wide = posterior.dimension > _MANY_DIMENSIONS
+    patience = 1 if worth or wide else 2 if posterior.dimension > 10 else 3
     cheap = posterior.likelihood.n_rows < _CHEAP_ROWS
-    wanted = max(0.55 * n_draws, 600)
+    wanted = 0.55 * n_draws
     budget = _MOST_PROPOSALS_PER_DRAW * max(n_draws, 4000)
     size = 1200 if cheap else 600
-    seen: list[Weighted] = []
-    kept: list[Weighted] = []  # from the present proposal, or from good ones before it
-    refits = 0
     while True:
-        posterior.progress.expect(size if seen else max(size, n_draws))
-        points, log_density = proposal.sample(size, rng)
-        log_weight = posterior(points) - log_density
-        batch = Weighted(
-            points, np.where(np.isfinite(log_weight), log_weight, _NO_WEIGHT)
-        )
-        seen.append(batch)
-        kept.append(batch)
+        posterior.progress.expect(size if batches.seen else max(size, n_draws))
+        batch = batches.add(size)
+        pool = Weighted.join(batches.kept)
         budget -= size
-        pool = Weighted.join(kept)
-        TRACE.append((size, round(batch.efficiency, 3), round(pool.ess)))
 
-        if (
-            may_give_up
-            and pool.ess > 100
-            and hides_mass(posterior, pool.resample(1000, rng))
-        ):
+        distance = wall_distance(posterior, batch.points, batch.weight)
+        walled = (
+            distance < 1 and batch.ess > 100 and posterior.n_coef > _FEW_COEFFICIENTS
+        )
+        if may_give_up and (walled or budget <= 0 or batches.are_failing(patience)):
             return None
+        first = 1.0 if wide else batches.seen[0].efficiency
+        # Each refit reaches further into the tails of an irregular posterior.
+        probes = (
+            4 if first < _REGULAR or distance < 2 else 2 * (cheap and first < _NEAT)
+        )
+        if batches.refits < probes:
+            batches.refit(keep=not cheap and pool.efficiency > 0.5)
+            size = min(2 * size, 4000 if cheap or batch.efficiency < _REGULAR else 1200)
+            if batches.refits == probes:
+                size = max(size, int(1.5 * n_draws) if cheap else 0)
+            continue
+
         if (pool.ess >= wanted and len(pool) >= n_draws) or budget <= 0:
-            draws = promise.to_draws(pool.resample(n_draws, rng))
-            shortfall = promise.shortfall(draws)
-            if shortfall is None or (budget <= 0 and not may_give_up):
+            repeats = pool.repeats(n_draws, rng)
+            draws = promise.to_draws(np.repeat(pool.points, repeats, axis=1))
+            shortfall = (
+                None if promise.is_assured_by(repeats) else promise.shortfall(draws)
+            )
+            if shortfall is None or budget <= 0:
                 return Sample("independence", draws, pool.evidence, shortfall)
             wanted = 1.5 * pool.ess
-        if may_give_up and (budget <= 0 or _is_hopeless(seen, dimension, worth)):
-            return None
 
         efficiency, ess = batch.efficiency, pool.ess
         spoilt = pool.weight.max() * ess > 0.01 * wanted  # by one outsize weight
         early = worth < ess < wanted / 2
-        if refits < _MOST_REFITS and efficiency < _GOOD and (early or spoilt):
-            proposal = _refit(proposal, seen)
-            refits += 1
-            if pool.efficiency < 0.5:
-                kept, ess = [], 0.0
-            if efficiency < _FAIR and batch.ess < 400 + 30 * dimension:
-                size = min(2 * size, _LARGEST_BATCH)
-                continue
-            efficiency = min(1.3 * efficiency, _GOOD)
-        missing = n_draws - sum(map(len, kept))
+        if batches.refits < _MOST_REFITS and efficiency < _GOOD and (early or spoilt):
+            batches.refit(keep=pool.efficiency > 0.5)
+            efficiency, ess = max(efficiency, _FAIR), ess if batches.kept else 0.0
+        missing = n_draws - sum(map(len, batches.kept))
         if missing > 0 and cheap:
             missing += n_draws // 2
-        for_ess = min(1.15 * (wanted - ess) / efficiency, _LARGEST_BATCH)
+        for_ess = min(1.1 * (wanted - ess) / efficiency, _LARGEST_BATCH)
         size = int(max(for_ess, missing, 300))
-
-
-def _is_hopeless(seen: list[Weighted], dimension: int, worth: float) -> bool:
-    patience = 2 if worth else 1 if dimension > 40 else 2 if dimension > 10 else 6
-    return len(seen) >= patience and max(b.efficiency for b in seen[-2:]) < _POOR
-
-
-def _refit(proposal: Proposal, seen: list[Weighted]) -> Proposal:
-    """Fit to the latest batches, each counting as much as it is worth."""
-    pool = Weighted.join(
-        [Weighted(b.points, b.log_weight + np.log(b.efficiency)) for b in seen[-3:]]
-    )
-    return Proposal.fit(proposal.transport, *pool.levelled(50 + 8 * len(pool.points)))

@@ -6,16 +6,27 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from arviz_stats.base import array_stats
+from scipy.special import ndtri
 
 from skflexsurv._inference.draws import Draws
-from skflexsurv._typing import FloatArray
+from skflexsurv._typing import FloatArray, IntArray
+
+_FEWEST_CHECKED = 1000  # the ESS of fewer draws is too noisy to judge by
+_CHAINS = 4
+_MARGIN = 1.6  # by which an estimate of the ESS can fall short of the ESS
+
+
+def effective_size(chains: FloatArray, method: str) -> FloatArray:
+    """Return the ESS of each array of shape (chain, draw)."""
+    from arviz_stats.base import array_stats  # slow to import: it loads matplotlib
+
+    return array_stats.ess(chains, method=method)
 
 
 class Shortfall(NamedTuple):
-    """The least bulk ESS found, and its parameter."""
+    """A parameter whose bulk ESS is only ``share`` of that promised."""
 
-    ess: float
+    share: float
     name: str
     column: int
 
@@ -28,32 +39,53 @@ class Promise:
     to_draws: Callable[[FloatArray], Draws]
 
     @property
-    def ess(self) -> float:
-        """The bulk ESS to reach."""
-        return self.n_draws / 4
+    def n_chains(self) -> int:
+        """Four chains, if they divide the draws evenly and leave each some length."""
+        return math.gcd(self.n_draws, _CHAINS if self.n_draws >= 40 else 1)
 
     @property
-    def n_chains(self) -> int:
-        """Four chains, if they divide the draws evenly."""
-        return math.gcd(self.n_draws, 4)
+    def n_sampled(self) -> int:
+        """The draws that a sampler is to make and check, before `thin`."""
+        return max(self.n_draws, _FEWEST_CHECKED)
+
+    def thin(self, draws: Draws) -> Draws:
+        """Keep ``n_draws``, evenly spaced, which cannot lower the ESS for each."""
+        if len(draws) == self.n_draws:
+            return draws
+        return draws[np.arange(self.n_draws) * len(draws) // self.n_draws]
 
     def shortfall(self, draws: Draws) -> Shortfall | None:
         """Return a parameter that misses the promise, if any does."""
         reported = draws.report()
         coef = reported.pop("coef")
+        columns = np.flatnonzero(coef.any(axis=1))  # an aliased column stays at zero
         # The coefficients are many and seldom the slowest, so they come last.
-        for names, values in (
-            (list(reported), np.array(list(reported.values()))),
-            (["coef"] * len(coef), coef),
+        for labels, values in (
+            ([(name, 0) for name in reported], np.array(list(reported.values()))),
+            ([("coef", column) for column in columns], coef[columns]),
         ):
-            if len(values):
-                chains = values.reshape(len(values), self.n_chains, -1)
-                ess = np.nan_to_num(array_stats.ess(chains, method="bulk"))
-                ess[np.ptp(values, axis=1) == 0] = self.n_draws * (names[0] == "coef")
-                worst = int(ess.argmin())
-                if ess[worst] < self.ess:
-                    return Shortfall(float(ess[worst]), names[worst], worst)
+            if labels:
+                chains = values.reshape(len(labels), math.gcd(len(draws), _CHAINS), -1)
+                ess = np.nan_to_num(effective_size(chains, "bulk"))
+                ess[np.ptp(values, axis=1) == 0] = (
+                    0  # arviz gives a stuck chain full marks
+                )
+                share, worst = 4 * ess / len(draws), ess.argmin()
+                if share[worst] < 1:
+                    return Shortfall(float(share[worst]), *labels[worst])
         return None
+
+    def is_assured_by(self, repeats: IntArray) -> bool:
+        """Tell whether independent points, repeated so often, must keep the promise.
+
+        The worst parameter would be one whose most extreme ranks are repeated most.
+        """
+        if self.n_sampled < 2 * _FEWEST_CHECKED:
+            return False
+        repeats = np.sort(repeats)[::-1]
+        by_draw = np.repeat(repeats, repeats)
+        scores = ndtri((np.arange(len(by_draw)) + 0.5) / (2 * len(by_draw)))
+        return bool(_MARGIN * np.mean(by_draw * scores**2) < 4)
 
 
 class Evidence(NamedTuple):

@@ -23,6 +23,7 @@ from skflexsurv.exceptions import ImproperPosteriorError
 
 SAMPLERS = ("auto", "independence", "hmc")
 
+_FEW_DIMENSIONS = 12
 _COLLAPSED = 1e-5  # of the least-squares residuals' spread
 
 
@@ -56,9 +57,8 @@ def sample_posterior(
     if sample.shortfall is not None:
         message = _describe(sample.shortfall, promise, problem, sampler, feature_names)
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return Fit(
-        problem, sample.draws, promise.n_chains, sample.sampler, *sample.evidence
-    )
+    draws = promise.thin(sample.draws)
+    return Fit(problem, draws, promise.n_chains, sample.sampler, *sample.evidence)
 
 
 def _sample(
@@ -73,11 +73,13 @@ def _sample(
         if sample is not None:
             return sample
     walkers, proposal = warm_up(transport, rng)
-    if automatic:
+    # In few dimensions proposals fail for an odd shape, not for want of a good start.
+    awkward = automatic and transport.posterior.dimension <= _FEW_DIMENSIONS
+    if automatic and not awkward:
         sample = sample_independently(proposal, promise, rng, True, worth=500)
         if sample is not None:
             return sample
-    return sample_hmc(walkers, promise)
+    return sample_hmc(walkers, promise, awkward)
 
 
 def _with_unseen_directions(
@@ -102,13 +104,7 @@ def _with_unseen_directions(
 def _refuse_collapse(draws: Draws, posterior: LogPosterior) -> None:
     flat = posterior.problem.location_prior is None
     if flat and draws.scale.min() < _COLLAPSED * posterior.unit:
-        raise ImproperPosteriorError(
-            "The scale collapsed towards 0 while sampling: one hyperplane fits too "
-            "many of the events exactly, as tied times can, so the flat prior's "
-            "posterior is improper. Give rounded times as intervals, with "
-            "make_target(lower=, upper=), or use the proper prior, such as "
-            "coef_prior=2.5."
-        )
+        raise ImproperPosteriorError("The scale collapsed towards 0 while sampling.")
 
 
 def _describe(
@@ -121,20 +117,18 @@ def _describe(
     name = shortfall.name
     if name == "coef":
         column = shortfall.column
-        name = f"the coefficient of {f'x{column}' if feature_names is None else feature_names[column]}"
-    remedies = []
-    if sampler != "auto":
-        remedies.append('sampler="auto"')
+        label = f"x{column}" if feature_names is None else feature_names[column]
+        name = f"the coefficient of {label!r}"
+    remedies = ['sampler="auto"'] * (sampler != "auto")
     if "skew" in problem.model.form_names:
-        remedies.append(
-            "a prior that keeps the skew from ±1, such as skew_prior=(2, 2), or a fixed skew"
-        )
+        remedies.append("a fixed skew, or one kept from ±1 by skew_prior=(2, 2)")
     if problem.location_prior is None:
         remedies.append("the proper prior, such as coef_prior=2.5")
     else:
         remedies.append("a smaller coef_prior")
+    target = promise.n_draws / 4
     return (
-        f"The sampler reached its cap with a bulk ESS of {shortfall.ess:.0f} for {name}, "
-        f"short of {promise.ess:.0f}, so the posterior may be inaccurate. "
+        f"The sampler reached its cap with a bulk ESS of {shortfall.share * target:.0f} "
+        f"for {name}, short of {target:.0f}, so the posterior may be inaccurate. "
         f"Try {'; '.join(remedies)}; or fewer columns."
     )

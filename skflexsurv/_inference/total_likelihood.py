@@ -223,5 +223,5 @@ class TotalLikelihood:
         for shard, part in zip(self._shards, parts, strict=True):
             total = total + part
             share = len(shard.weight) / self.n_rows
-            self._progress.advance(share * parameters.coef.shape[1])
+            self._progress.advance(share * parameters.scale.size)
         return total

@@ -16,7 +16,8 @@ _QUARTER_TURN = np.pi / 2
 _TARGET_ACCEPTANCE = 0.8
 _MOST_STEPS = 24
 _MOST_STEPS_WHILE_SHUFFLING = 4
-_SHUFFLES = 30
+_MOST_SHUFFLES = 30
+_SHUFFLE_DF = 4
 _GRADIENT_COST = 5  # in evaluations of the density
 
 
@@ -24,7 +25,7 @@ class _State(NamedTuple):
     """The walkers; they run along the last axis."""
 
     position: FloatArray
-    excess: FloatArray  # the log density of position, less the standard normal's
+    log_target: FloatArray  # the log density of position
     points: FloatArray
     log_density: FloatArray  # of points
 
@@ -77,7 +78,7 @@ class Walkers:
 
     def start_shuffling(self, count: int) -> None:
         """Add the gradient-free moves, and grow to ``count`` walkers."""
-        self.shuffles, self.count = _SHUFFLES, count
+        self.shuffles, self.count = min(len(self._force) + 2, _MOST_SHUFFLES), count
         self.adopt(self.transport)
 
     def tune(self, sweeps: int) -> FloatArray:
@@ -128,14 +129,14 @@ class Walkers:
         step *= np.where(rng.random(self.count) < 0.08, 0.3, 1)
         cos, sin = np.cos(step), np.sin(step)
         momentum = rng.standard_normal(state.position.shape)
-        before = state.excess - _half_square(state.position) - _half_square(momentum)
+        before = state.log_target - _half_square(momentum)
         for _ in range(n_steps):
             momentum += step / 2 * force
             position = cos * state.position + sin * momentum
             momentum = cos * momentum - sin * state.position
             state, force = self._with_force(position)
             momentum += step / 2 * force
-        after = state.excess - _half_square(state.position) - _half_square(momentum)
+        after = state.log_target - _half_square(momentum)
         acceptance = np.nan_to_num(np.exp(np.minimum(after - before, 0)))
         accept = rng.random(self.count) < acceptance
         self._state = _choose(accept, state, self._state)
@@ -143,39 +144,36 @@ class Walkers:
         return acceptance
 
     def _shuffle(self) -> None:
-        """Take a rotation with no force, by an angle of any size (pCN)."""
+        """Rotate with no force, by an angle of any size, leaving a t invariant.
+
+        This is Crank–Nicolson with a t for its reference (Kamatani, 2018), which
+        also copes with the heavy tails that stall the rotation about a normal.
+        """
         rng, old = self.rng, self._state
-        shortest = 1 / len(old.position)
-        angle, pivot_angle = shortest * (_QUARTER_TURN / shortest) ** (
-            rng.random((2, self.count)) ** 1.5
-        )
+        dimension = len(old.position)
+        share = rng.random((2, self.count)) ** 1.5
+        angle, pivot_angle = (_QUARTER_TURN * dimension) ** share / dimension
+        before = _SHUFFLE_DF + 2 * _half_square(old.position)
         noise = rng.standard_normal(old.position.shape)
+        noise *= np.sqrt(before / rng.chisquare(_SHUFFLE_DF + dimension, self.count))
         position = np.cos(angle) * old.position + np.sin(angle) * noise
         # Deep in a wall the pivot moves freely, however little the rest can.
-        pivot_angle = np.maximum(angle, pivot_angle)
-        position[0] = (
-            np.cos(pivot_angle) * old.position[0] + np.sin(pivot_angle) * noise[0]
-        )
+        angle = np.maximum(angle, pivot_angle)
+        position[0] = np.cos(angle) * old.position[0] + np.sin(angle) * noise[0]
         points, log_jacobian, _ = self.transport.place(position)
         log_density = self.transport.posterior(points)
-        new = _State(
-            position,
-            log_density + log_jacobian + _half_square(position),
-            points,
-            log_density,
-        )
-        self._state = _choose(
-            new.excess - old.excess > -rng.exponential(size=self.count), new, old
-        )
+        new = _State(position, log_density + log_jacobian, points, log_density)
+        after = _SHUFFLE_DF + 2 * _half_square(position)
+        gain = new.log_target - old.log_target
+        gain += (_SHUFFLE_DF + dimension) / 2 * np.log(after / before)
+        self._state = _choose(gain > -rng.exponential(size=self.count), new, old)
 
     def _with_force(self, position: FloatArray) -> tuple[_State, FloatArray]:
-        """Return the state at ``position``, and the gradient of its excess."""
+        """Return the state at ``position``, and its gradient less the normal's."""
         points, log_jacobian, pull_back = self.transport.place(position)
         log_density, gradient = self.transport.posterior.with_gradient(points)
-        excess = log_density + log_jacobian + _half_square(position)
-        return _State(position, excess, points, log_density), pull_back(
-            gradient
-        ) + position
+        state = _State(position, log_density + log_jacobian, points, log_density)
+        return state, pull_back(gradient) + position
 
     def _rescue(self) -> None:
         """Move walkers that began far out, and are still there, onto others."""

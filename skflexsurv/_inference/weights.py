@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from skflexsurv._inference.sample import Evidence
-from skflexsurv._typing import FloatArray
+from skflexsurv._typing import FloatArray, IntArray
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,16 @@ class Weighted:
         error = np.sqrt(max(1 / self.ess - 1 / len(self), 0))
         return Evidence(float(log_mean), float(error))
 
+    def flattened(self, n_lead: int) -> "Weighted":
+        """Favour the lead's tails: divide by the root of the least marginal density."""
+        density = np.ones(len(self))
+        for row in self.points[:n_lead]:
+            away = row - self.weight @ row
+            width = 0.5 * np.sqrt(self.weight @ away**2) + 0.02 * away.std()
+            bins = (away / width + 40.5).clip(0, 80).astype(np.intp)
+            density = np.minimum(density, np.bincount(bins, self.weight)[bins])
+        return Weighted(self.points, self.log_weight - 0.5 * np.log(density + 1e-12))
+
     def levelled(self, ess: float) -> tuple[FloatArray, FloatArray, float]:
         """Cap the weights just enough to reach ``ess``, and drop negligible points.
 
@@ -73,10 +83,7 @@ class Weighted:
             float(1 / (weight @ weight)),
         )
 
-    def resample(self, size: int, rng: np.random.Generator) -> FloatArray:
-        """Repeat each point in proportion to its weight, systematically and in order."""
-        cumulative = np.cumsum(self.weight)
-        levels = (rng.random() + np.arange(size)) * (cumulative[-1] / size)
-        return self.points.take(
-            np.searchsorted(cumulative, levels), axis=1, mode="clip"
-        )
+    def repeats(self, size: int, rng: np.random.Generator) -> IntArray:
+        """Return counts that sum to ``size``, each within 1 of its share by weight."""
+        edges = np.append(0, np.cumsum(self.weight))
+        return np.diff((edges / edges[-1] * size + rng.random()).astype(np.intp))
