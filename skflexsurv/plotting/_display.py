@@ -51,4 +51,4 @@ def feature_names(model: Any) -> list[str]:
         # A step that cannot name its output raises one of these.
         with suppress(AttributeError, ValueError):
             return list(transformers[-1].get_feature_names_out())
-    return list(estimator._feature_labels())
+    return estimator._column_names()
