@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
+from skflexsurv._inference.loose import loose_rows, slide
 from skflexsurv._inference.posterior import LogPosterior
 from skflexsurv._typing import FloatArray
 
@@ -32,27 +33,41 @@ def approximate(posterior: LogPosterior) -> Normal:
     precision[posterior.n_lead :] += posterior.coef_precision
     factor = np.diag(precision**-0.5)
     for _ in range(_MOST_ROUNDS):
-        point = climb(objective, point, factor, tolerance=0.1)
-        matrix, slope = _curvature(posterior, objective, point, factor)
-        curvature, axes = np.linalg.eigh(np.nan_to_num(factor.T @ matrix @ factor))
-        curvature = np.abs(curvature).clip(1e-2, 1e4)
-        root = factor @ (axes / np.sqrt(curvature))
-        factor = np.linalg.qr(root.T, mode="r").T
-        factor *= np.sign(factor.diagonal())
-        settled = 0.04 < curvature.min() and curvature.max() < 10
-        if settled and np.linalg.norm(slope @ root) < 0.5 + 0.3 * np.sqrt(len(slope)):
+        point = _climb(objective, point, factor)
+        factor, settled = _reshape(posterior, objective, point, factor)
+        if settled:
             break
-    return Normal(point, factor)
+    rows = loose_rows(posterior, point, factor, looseness=1.0)
+    for _ in range(_MOST_ROUNDS if len(rows) else 0):
+        point, factor, growth = slide(posterior, point, factor, rows)
+        if growth < 3:
+            break
+        # The climb ended at the foot of a plateau, whose curvature is quite different.
+        factor, _ = _reshape(posterior, objective, point, factor)
+    return Normal(point, _triangular(factor))
 
 
-def climb(
-    objective: Objective,
-    start: FloatArray,
-    factor: FloatArray,
-    tolerance: float,
-    most_steps: int = 60,
-) -> FloatArray:
-    """Maximise, in the coordinates that ``factor`` whitens, until the slope is small."""
+def _triangular(root: FloatArray) -> FloatArray:
+    factor = np.linalg.qr(root.T, mode="r").T
+    return factor * np.sign(factor.diagonal())
+
+
+def _reshape(
+    posterior: LogPosterior, objective: Objective, point: FloatArray, factor: FloatArray
+) -> tuple[FloatArray, bool]:
+    """Return the factor for the curvature at ``point``, and whether both have settled."""
+    matrix, slope = _curvature(posterior, objective, point, factor)
+    curvature, axes = np.linalg.eigh(np.nan_to_num(factor.T @ matrix @ factor))
+    curvature = np.abs(curvature).clip(1e-2, 1e4)
+    root = factor @ (axes / np.sqrt(curvature))
+    near_top = np.linalg.norm(slope @ root) < 0.5 + 0.3 * np.sqrt(len(slope))
+    return _triangular(
+        root
+    ), near_top and 0.04 < curvature.min() <= curvature.max() < 10
+
+
+def _climb(objective: Objective, start: FloatArray, factor: FloatArray) -> FloatArray:
+    """Maximise roughly, in the coordinates that ``factor`` whitens."""
     heights: list[float] = []
 
     def descent(step: FloatArray) -> tuple[float, FloatArray]:
@@ -67,12 +82,7 @@ def climb(
         np.zeros(len(start)),
         jac=True,
         method="L-BFGS-B",
-        options={
-            "gtol": tolerance,
-            "ftol": 1e-3 * tolerance**3,
-            "maxfun": most_steps,
-            "maxls": 10,
-        },
+        options={"gtol": 0.1, "ftol": 1e-6, "maxfun": 60, "maxls": 10},
     )
     return start + factor @ result.x
 

@@ -11,7 +11,7 @@ from skflexsurv._inference.walls import wall_distance
 from skflexsurv._inference.weights import Weighted
 from skflexsurv._typing import FloatArray
 
-_MOST_EVALUATIONS_PER_DRAW = 5000
+_EVALUATIONS_PER_DRAW = (250, 5000)  # the cap, for many rows and for few
 _EXPLORING_ROUNDS = 6
 
 
@@ -26,11 +26,10 @@ def warm_up(transport: Transport, rng: np.random.Generator) -> tuple[Walkers, Pr
 
 def sample_hmc(walkers: Walkers, promise: Promise, awkward: bool) -> Sample:
     """Run ever longer windows, each warming up the next, to the promise or the cap."""
-    from skflexsurv._inference.independence import TRACE
-
     posterior = walkers.transport.posterior
     n_kept = promise.n_sampled
-    budget = _MOST_EVALUATIONS_PER_DRAW * max(n_kept, 4000)
+    per_draw = np.clip(5e6 / posterior.likelihood.n_rows, *_EVALUATIONS_PER_DRAW)
+    budget = per_draw * max(n_kept, 4000)
     moves = float(n_kept)
     while True:
         if awkward and not walkers.shuffles:
@@ -49,16 +48,6 @@ def sample_hmc(walkers: Walkers, promise: Promise, awkward: bool) -> Sample:
             continue
         draws = promise.to_draws(points)
         shortfall = promise.shortfall(draws)
-        TRACE.append(
-            (
-                "hmc",
-                walkers.count,
-                sweeps,
-                walkers.n_steps,
-                walkers.shuffles,
-                shortfall and (round(shortfall.share, 2), shortfall.name),
-            )
-        )
         if shortfall is None or affordable < 2.5 * sweeps:
             evidence = bridge_evidence(
                 walkers.transport, points, log_density, walkers.rng

@@ -28,8 +28,6 @@ _REGULAR = 0.35  # and this unless the posterior is far from elliptical
 _FAIR = 0.2  # below this, the weights that would reveal a missed tail are too rare
 _POOR = 0.05  # not worth refitting from
 
-TRACE: list[object] = []
-
 
 class _Batches:
     """The proposals evaluated so far, and the density that the next will come from."""
@@ -47,7 +45,6 @@ class _Batches:
         log_weight[~np.isfinite(log_weight)] = _NO_WEIGHT
         self.seen.append(Weighted(points, log_weight))
         self.kept.append(self.seen[-1])
-        TRACE.append((size, self.seen[-1].efficiency))
         return self.seen[-1]
 
     def refit(self, keep: bool) -> None:

@@ -14,13 +14,12 @@ import numpy as np
 
 from skflexsurv._inference.approximation import Normal
 from skflexsurv._inference.layer import Layer
+from skflexsurv._inference.loose import loose_rows
 from skflexsurv._inference.posterior import LogPosterior
 from skflexsurv._inference.warp import weighted_quantiles
 from skflexsurv._typing import FloatArray
 
 _KNOT_LEVELS = np.array([0.002, 0.03, 0.2, 0.5, 0.8, 0.97, 0.998])
-_LOOSE = 0.3  # posterior sd of a row's location, in scales, that few events leave
-_MOST_WARPS = 48
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Transport:
     normal: Normal
     blocks: list[slice]
     layers: list[Layer]
-    loose: FloatArray | None = None
+    loose: FloatArray | None = None  # the rows along which coefficients get a warp
 
     @classmethod
     def from_normal(cls, posterior: LogPosterior, normal: Normal) -> Self:
@@ -46,7 +45,9 @@ class Transport:
 
     def refit(self, points: FloatArray, weight: FloatArray, ess: float) -> Self:
         """Fit to points whose weights sum to 1 and are worth ``ess`` draws."""
-        loose = self._loose_rows() if self.loose is None else self.loose
+        loose = self.loose
+        if loose is None:
+            loose = loose_rows(self.posterior, *self.normal, looseness=0.3)
         pivots = points[: max(self.posterior.n_form, 1)]
         knots = np.array(
             [weighted_quantiles(row, weight, _KNOT_LEVELS) for row in pivots]
@@ -89,28 +90,3 @@ class Transport:
             strict=True,
         )
         return np.vstack(standard), np.sum(log_jacobians, axis=0)
-
-    def _loose_rows(self) -> FloatArray:
-        """Pick rows of X, one for each direction in which few events hold the fit.
-
-        A category with few events or none has a lopsided posterior, and its rows
-        point along it. This is a pivoted Gram–Schmidt on the rows' locations.
-        """
-        posterior, n_lead = self.posterior, self.posterior.n_lead
-        scale = (
-            posterior.parameters(self.normal.mean[:, None])[0].scale / posterior.unit
-        )
-        factor = self.normal.factor[n_lead:, n_lead:] / scale
-        candidates = []
-        for rows in posterior.centred_rows():
-            candidates.append(rows[np.square(rows @ factor).sum(axis=1) > _LOOSE**2])
-        rows = np.vstack(candidates)
-        left, picked = rows @ factor, []
-        while len(rows) and len(picked) < _MOST_WARPS:
-            variance = np.einsum("ij,ij->i", left, left)
-            row = variance.argmax()
-            if variance[row] <= _LOOSE**2:
-                break
-            picked.append(row)
-            left -= np.outer(left @ left[row], left[row] / variance[row])
-        return rows[picked]
