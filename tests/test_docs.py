@@ -1,0 +1,110 @@
+"""The code in the README, the manual and the examples runs, and does what it says."""
+
+import re
+import runpy
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+import skflexsurv
+from tests.benchmarks import held_out
+
+ROOT = Path(__file__).parents[1]
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+WITH_CODE = [
+    page
+    for page in [ROOT / "README.md", *MANUAL]
+    if BLOCK.search(page.read_text("utf-8"))
+]
+
+
+@pytest.fixture(autouse=True)
+def _leave_no_trace(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
+@pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.name)
+def test_blocks_run_in_order(page):
+    text, namespace = page.read_text("utf-8"), {"__name__": "__main__"}
+    for block in BLOCK.finditer(text):
+        # The padding makes a traceback point at the line of the page.
+        padding = "\n" * text.count("\n", 0, block.start(1))
+        exec(compile(padding + block[1], page, "exec"), namespace)
+
+
+def test_readme_links_to_every_page_and_to_nothing_missing():
+    links = re.findall(r"\]\(([^)#:]+)[)#]", (ROOT / "README.md").read_text("utf-8"))
+    linked = {ROOT / link for link in links}
+    assert set(MANUAL) - linked == {ROOT / "docs" / "index.md"}
+    assert [path for path in linked if not path.exists()] == []
+
+
+def test_reference_lists_every_public_name():
+    text = (ROOT / "docs" / "api.md").read_text("utf-8") + skflexsurv.metrics.__doc__
+    public = set()
+    for name in skflexsurv.__all__:
+        public.update(getattr(getattr(skflexsurv, name), "__all__", [name]))
+    assert public - set(re.findall(r"\w+", text)) == set()
+
+
+def example(name):
+    """Run a script and return its variables."""
+    return runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+
+
+def test_search_families():
+    run = example("search_families")
+    assert np.isfinite(run["results"]["mean_test_score"]).all()
+    median = run["left"].quantile(0.5)
+    assert np.all((run["lower"] < median) & (median < run["upper"]))
+
+
+def test_clinical_analysis():
+    run = example("clinical_analysis")
+    assert run["ranking"].index[0] == "two-piece logistic"  # as Rubio and Yu found
+    assert np.all(run["quartiles"][0] > run["quartiles"][1])
+    assert Path("clinical_analysis.png").exists()
+
+
+def test_beside_cox():
+    table = example("beside_cox")["table"]
+    assert (table["concordance"] > 0.6).all()
+    assert (table["Brier score"] < 0.25).all()  # the score of always saying a half
+
+
+def test_reliability_test():
+    run = example("reliability_test")
+    summary = run["model"].summary()
+    for name, truth in run["truth"].items():
+        assert abs(summary["median"][name] - truth) < 4 * summary["sd"][name]
+
+
+def test_heterogeneity():
+    run = example("heterogeneity")
+    assert run["ranking"].index[-1] == "none"
+    flagged = run["outliers"].nlargest(3, "log_bayes_factor")
+    assert (flagged["Survival_in_days"] > 365).all()
+    assert Path("heterogeneity.png").exists()
+
+
+def test_readme_picture():
+    example("readme_picture")
+    assert plt.imread("overview.png").shape == (
+        plt.imread(ROOT / "docs" / "overview.png").shape
+    )
+
+
+def test_held_out_table(capsys, monkeypatch):
+    for side, (grid, scoring) in held_out.SIDES.items():
+        one = {name: values[-1:] for name, values in grid[0].items()}
+        monkeypatch.setitem(held_out.SIDES, side, ([one], scoring))
+    held_out.main(["--data", "gbsg2", "--folds", "2"])
+    rows = [line.split("|") for line in capsys.readouterr().out.splitlines()[2:]]
+    assert [row[2].strip() for row in rows] == list(held_out.SIDES)
+    assert all(float(row[5].split()[0]) > 0.6 for row in rows)  # concordance
