@@ -1,0 +1,145 @@
+"""The pieces that the samplers rest on, each against a slower way to the same thing."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from skflexsurv import BayesianTwoPieceAFT, RMWAFTRegressor, make_target
+from skflexsurv._inference.approximation import approximate
+from skflexsurv._inference.likelihood import pointwise_log_likelihood
+from skflexsurv._inference.posterior import LogPosterior
+from skflexsurv._inference.progress import Progress
+from skflexsurv._inference.proposal import Proposal
+from skflexsurv._inference.sample import Promise, effective_size
+from skflexsurv._inference.transport import Transport
+from skflexsurv._inference.weights import Weighted
+from skflexsurv.families import BASELINES, MIXINGS
+
+ESTIMATORS = [
+    *(BayesianTwoPieceAFT(family=name) for name in BASELINES),
+    *(RMWAFTRegressor(mixing=name) for name in MIXINGS),
+    BayesianTwoPieceAFT(skew=0.4, coef_prior=1.0),
+    RMWAFTRegressor(mixing="none", shape=1.0),
+]
+
+
+def mixed_data(n_rows):
+    """Every kind of censoring, delayed entry, weights and a rare category."""
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(3, 2, (n_rows, 2)), np.arange(n_rows) < 8])
+    time = np.exp(X @ [0.2, -0.3, 0.5] + 0.5 * rng.logistic(size=n_rows))
+    kind = np.arange(n_rows) % 5
+    lower = time * np.select([kind == 2, kind == 3, kind == 4], [0.7, 0, 0.8], 1)
+    upper = time * np.select([kind == 2, kind == 3, kind == 4], [np.inf, 1.5, 1.3], 1)
+    entry = np.where(np.arange(n_rows) % 7 == 6, 0.3 * lower, 0)
+    y = make_target(lower=lower, upper=upper, entry=entry)
+    return X, y, rng.integers(0, 3, n_rows) + 0.5
+
+
+@pytest.fixture(scope="module", params=ESTIMATORS, ids=repr)
+def fitted(request):
+    X, y, weight = mixed_data(200)
+    model = request.param.set_params(random_state=0, n_draws=1000)
+    fit = model.fit(X, y, sample_weight=weight)._fit
+    posterior = LogPosterior(fit.problem, None, Progress())
+    with np.errstate(all="ignore"):
+        yield fit, posterior, posterior.points(fit.draws)
+
+
+def central_differences(function, points, step=1e-5):
+    steps = step * np.eye(len(points))[:, :, None]
+    return np.array([function(points + s) - function(points - s) for s in steps]) / (
+        2 * step
+    )
+
+
+def test_coordinates_invert(fitted):
+    fit, posterior, points = fitted
+    for name, values in posterior.draws(points).report().items():
+        np.testing.assert_allclose(
+            values, fit.draws.report()[name], rtol=1e-6, atol=1e-9
+        )
+
+
+def test_gradient_matches_central_differences(fitted):
+    _, posterior, points = fitted
+    points = points[:, ::50]
+    value, gradient = posterior.with_gradient(points)
+    np.testing.assert_allclose(value, posterior(points), rtol=1e-12)
+    error = np.abs(gradient - central_differences(posterior, points))
+    # Scaled by the posterior's sd. A kink within the step spoils the odd one.
+    assert np.quantile(error * points.std(axis=1, keepdims=True), 0.9) < 1e-3
+
+
+def test_tiled_total_is_the_weighted_sum_over_rows():
+    X, y, weight = mixed_data(12_000)
+    fit = BayesianTwoPieceAFT(n_draws=50, random_state=0).fit(X, y, weight)._fit
+    posterior = LogPosterior(fit.problem, None, Progress())
+    parameters, _ = posterior.parameters(posterior.points(fit.draws))
+    by_row = pointwise_log_likelihood(fit.draws, X, fit.problem.observations)
+    np.testing.assert_allclose(
+        posterior.likelihood(parameters), weight @ by_row, rtol=1e-9
+    )
+
+
+def learnt_transport(posterior, points):
+    start = Transport.from_normal(posterior, approximate(posterior))
+    return start.refit(points, np.full(points.shape[1], 1 / points.shape[1]), 1e5)
+
+
+def test_transport_inverts_with_the_right_jacobian_and_chain_rule(fitted):
+    _, posterior, points = fitted
+    transport = learnt_transport(posterior, points)
+    standard = 1.5 * np.random.default_rng(0).standard_normal((len(points), 20))
+    placed, log_jacobian, pull_back = transport.place(standard)
+
+    back, same_jacobian = transport.standardise(placed)
+    np.testing.assert_allclose(back, standard, atol=1e-8)
+    np.testing.assert_allclose(same_jacobian, log_jacobian, atol=1e-8)
+    matrices = central_differences(lambda z: transport.place(z)[0], standard, 1e-6)
+    np.testing.assert_allclose(
+        np.linalg.slogdet(matrices.T)[1], log_jacobian, atol=1e-5
+    )
+
+    def pulled(z):
+        placed, log_jacobian, _ = transport.place(z)
+        return np.sin(placed).sum(axis=0) + log_jacobian
+
+    expected = central_differences(pulled, standard, 1e-6)
+    np.testing.assert_allclose(
+        pull_back(np.cos(placed)), expected, rtol=1e-5, atol=1e-5
+    )
+
+
+def test_proposals_follow_their_density(fitted):
+    _, posterior, points = fitted
+    start = Transport.from_normal(posterior, approximate(posterior))
+    proposal = Proposal.fit(start, points, np.full(1000, 1e-3), 1000)
+    drawn, log_density = proposal.sample(50_000, np.random.default_rng(0))
+    np.testing.assert_allclose(proposal.log_density(drawn), log_density, atol=1e-6)
+    # Any other normalised density has a mean ratio of 1 under the proposal.
+    narrow = stats.multivariate_normal(np.median(points, axis=1), 0.3 * np.cov(points))
+    ratio = np.exp(narrow.logpdf(drawn.T) - log_density)
+    assert abs(ratio.mean() - 1) < 4.5 * ratio.std() / np.sqrt(len(ratio))
+
+
+def test_repeats_are_unbiased_and_sum_to_the_size():
+    rng = np.random.default_rng(0)
+    pool = Weighted(np.zeros((1, 30)), rng.normal(size=30))
+    counts = np.array([pool.repeats(20, rng) for _ in range(4000)])
+    assert (counts.sum(axis=1) == 20).all()
+    assert np.abs(counts.mean(axis=0) - 20 * pool.weight).max() < 4.5 * 0.5 / np.sqrt(
+        4000
+    )
+
+
+@pytest.mark.parametrize("spread", [0.3, 0.6, 0.8, 1.0, 1.5])
+def test_an_assured_promise_holds_for_the_worst_parameter(spread):
+    rng = np.random.default_rng(0)
+    pool = Weighted(np.zeros((1, 6000)), spread * rng.normal(size=6000))
+    repeats = pool.repeats(4000, rng)
+    worst = np.repeat(pool.weight * rng.choice([-1, 1], 6000), repeats)
+    ess = effective_size(worst.reshape(4, -1), "bulk")
+    assured = Promise(4000, None).is_assured_by(repeats)
+    assert ess >= 1000 or not assured
+    assert assured or spread > 0.3

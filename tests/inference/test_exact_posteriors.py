@@ -1,0 +1,132 @@
+"""Posteriors known in closed form, or by plain random-walk Metropolis."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from skflexsurv import BayesianTwoPieceAFT, BayesianTwoPieceRegressor
+from skflexsurv.datasets import make_two_piece_survival
+
+LEVELS = np.array([0.025, 0.25, 0.5, 0.75, 0.975])
+
+
+def assert_levels(draws, quantiles, reference_ess=np.inf):
+    """``draws`` is (draw, parameter) and ``quantiles`` (level, parameter)."""
+    shares = (draws < quantiles[:, None]).mean(axis=1).T
+    error = np.sqrt(LEVELS * (1 - LEVELS) * (1 / 1000 + 1 / reference_ess))
+    assert np.abs((shares - LEVELS) / error).max() < 4.5
+
+
+def stacked(model, names):
+    return np.dstack([model.posterior_[name] for name in names]).reshape(4000, -1)
+
+
+@pytest.mark.parametrize("sampler", ["auto", "independence", "hmc"])
+@pytest.mark.parametrize(("n", "p"), [(12, 2), (300, 5), (400, 60)])
+def test_normal_linear_model(n, p, sampler):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, p)) @ rng.normal(size=(p, p)) + 5
+    y = X @ rng.normal(size=p) + 3 * rng.normal(size=n)
+    model = BayesianTwoPieceRegressor(
+        family="normal", skew=0.0, sampler=sampler, random_state=0
+    )
+    model.fit(X, y)
+
+    design = np.column_stack([np.ones(n), X])
+    fit, (squares,), *_ = np.linalg.lstsq(design, y)
+    df, gram = n - p - 1, design.T @ design
+    sd = np.sqrt(squares / df * np.linalg.inv(gram).diagonal())
+    location = fit + np.outer(stats.t.ppf(LEVELS, df), sd)
+    scale = np.sqrt(squares / stats.chi2.isf(LEVELS, df))
+    assert_levels(
+        stacked(model, ["intercept", "coef", "scale"]),
+        np.column_stack([location, scale]),
+    )
+
+    evidence = special.gammaln(df / 2) - df / 2 * np.log(np.pi * squares)
+    evidence -= np.log(2) + np.linalg.slogdet(gram)[1] / 2
+    error = model._fit.log_marginal_likelihood_error
+    assert abs(model._fit.log_marginal_likelihood - evidence) < 4.5 * error < 0.2
+
+
+def random_walk(X, y, n_steps, n_chains=200):
+    """Two-piece normal errors under Jeffreys' prior, sharing nothing with the package.
+
+    Returns the second half's draws of (intercept, coef, scale, skew).
+    """
+    rng = np.random.default_rng(1)
+    design = np.column_stack([np.ones(len(y)), X])
+
+    def log_density(state):  # the skew is the sine of a uniform angle
+        residual = y - state[:, :-2] @ design.T
+        stretch = 1 - np.sin(state[:, -1:]) * np.sign(residual)
+        squares = np.square(residual / stretch).sum(axis=1)
+        return -len(y) * state[:, -2] - squares / 2 * np.exp(-2 * state[:, -2])
+
+    start = np.append(np.linalg.lstsq(design, y)[0], [0, 0])
+    state = start + 0.05 * rng.normal(size=(n_chains, len(start)))
+    height, root, kept = log_density(state), 0.1 * np.eye(len(start)), []
+    for step in range(n_steps):
+        if step < n_steps // 4 and step % 200 == 199:
+            root = np.linalg.cholesky(np.cov(state.T)).T
+        size = 0.02 * 50 ** rng.random((n_chains, 1))
+        trial = state + size * (rng.normal(size=state.shape) @ root)
+        trial_height = np.where(
+            np.abs(trial[:, -1]) < np.pi / 2, log_density(trial), -np.inf
+        )
+        accept = trial_height - height > -rng.exponential(size=n_chains)
+        state, height = (
+            np.where(accept[:, None], trial, state),
+            np.where(accept, trial_height, height),
+        )
+        if step >= n_steps // 2 and step % 50 == 0:
+            kept.append(state)
+    draws = np.stack(kept, axis=1)
+    return np.dstack([draws[..., :-2], np.exp(draws[..., -2]), np.sin(draws[..., -1])])
+
+
+@pytest.mark.parametrize(
+    ("n", "p", "n_steps"),
+    [(50, 5, 30_000), pytest.param(100, 20, 400_000, marks=pytest.mark.slow)],
+)
+def test_mass_at_the_walls_matches_a_random_walk(n, p, n_steps):
+    X, y = make_two_piece_survival(
+        n, p, family="normal", skew=0.6, censoring=0, random_state=0
+    )
+    y = np.log(y["time"])
+    chains = random_walk(X, y, n_steps)
+    reference = chains.reshape(-1, chains.shape[-1])
+    assert np.mean(np.abs(reference[:, -1]) > 0.99) > 0.01, "the case misses the walls"
+    # The chains are independent, so the variance of their means gives the ESS.
+    ess = (len(chains) * reference.var(axis=0) / chains.mean(axis=1).var(axis=0)).min()
+
+    model = BayesianTwoPieceRegressor(family="normal", random_state=0).fit(X, y)
+    draws = stacked(model, ["intercept", "coef", "scale", "skew"])
+    assert ess > 500
+    assert_levels(draws, np.quantile(reference, LEVELS, axis=0), ess)
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize(
+    ("n", "p", "skew", "seed"),
+    [
+        (300, 2, 1 - 1e-9, 0),
+        (300, 4, -1 + 1e-9, 0),
+        slow(1000, 10, 1 - 1e-9, 0),
+        *((500, 50, 0.3, seed) for seed in range(3)),
+        (100, 20, 0.3, 0),
+        *(slow(500, 50, 0.3, seed) for seed in range(3, 12)),
+        *(slow(100, 20, 0.5, seed) for seed in range(1, 9)),
+    ],
+)
+def test_hard_simulated_data_reach_the_ess_and_cover_the_truth(n, p, skew, seed):
+    coef = np.random.default_rng(seed).normal(size=p) / np.sqrt(p)
+    X, y = make_two_piece_survival(n, skew=skew, coef=coef, random_state=seed + 100)
+    model = BayesianTwoPieceAFT(coef_prior="flat", random_state=0).fit(X, y)
+    assert model.summary()["ess_bulk"].min() >= 1000
+    draws = stacked(model, ["coef"])
+    assert np.abs((draws.mean(axis=0) - coef) / draws.std(axis=0)).max() < 4.5
+    assert abs(skew) < 0.9 or model.skew_ * skew > 0.9
