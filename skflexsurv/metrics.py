@@ -37,17 +37,19 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
 from sklearn.utils.metadata_routing import MetadataRequest
+from sksurv.base import SurvivalAnalysisMixin
 
+from skflexsurv._blocks import blocks
 from skflexsurv._data.columns import as_weights
 from skflexsurv._data.messages import name_rows
 from skflexsurv._data.targets import read_bounds
-from skflexsurv._estimators._unwrap import transform_to_final
+from skflexsurv._estimators._unwrap import final_estimator, transform_to_final
 from skflexsurv._prediction import SurvivalCurves
 from skflexsurv._prediction.arguments import check_same_rows
 from skflexsurv._prediction.concordance import concordance, dense_ranks
 from skflexsurv._prediction.kaplan_meier import kaplan_meier
-from skflexsurv._prediction.mixture import blocks
 from skflexsurv._typing import FloatArray
 
 __all__ = [
@@ -141,6 +143,17 @@ def _reciprocal(probability: FloatArray) -> FloatArray:
     return 1 / np.where(probability > 0, probability, np.inf)
 
 
+def _predicts_risk(estimator: Any) -> bool:
+    """Tell the direction of ``predict``; a wrapper has that of the model inside."""
+    if hasattr(estimator, "_predict_risk_score"):
+        return estimator._predict_risk_score
+    if isinstance(estimator, SurvivalAnalysisMixin):
+        return True
+    if hasattr(estimator, "estimator_"):
+        return _predicts_risk(final_estimator(estimator.estimator_))
+    return not isinstance(estimator, RegressorMixin)
+
+
 def _longevity(estimator: Any, X: Any) -> FloatArray:
     """Return a prediction that is larger for a longer life."""
     predicted = np.asarray(estimator.predict(X), float)
@@ -148,7 +161,7 @@ def _longevity(estimator: Any, X: Any) -> FloatArray:
         raise ValueError(
             f"The prediction is not finite in {name_rows(~np.isfinite(predicted))}."
         )
-    if getattr(estimator, "_predict_risk_score", True):
+    if _predicts_risk(estimator):
         return -predicted
     # On the log scale, what counts as a tie does not depend on the unit of time.
     return np.log(predicted) if (predicted > 0).all() else predicted

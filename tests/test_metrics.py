@@ -7,6 +7,9 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.ensemble import BaggingRegressor
+from sklearn.feature_selection import RFE
+from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
@@ -221,3 +224,25 @@ def test_censoring_weights_need_right_censored_data(scorer):
         ValueError, match=r"right-censored data.*delayed entry in row 0"
     ):
         scorer(model, X[:2], make_target(time=[2, 3], entry=[1, 0]))
+
+
+@pytest.mark.parametrize("scorer", [concordance_ipcw_score, dynamic_auc_score])
+@pytest.mark.parametrize("response", ["time", "risk"])
+def test_a_wrapped_model_keeps_its_direction(scorer, response):
+    X, y = simulate()
+    model = BayesianTwoPieceAFT(response=response, n_draws=400, random_state=0)
+    wrapped = [
+        RFE(model, n_features_to_select=2).fit(X, y),
+        sksurv_metrics.as_integrated_brier_score_scorer(model, [10, 20]).fit(X, y),
+        BaggingRegressor(model, 2, bootstrap=False).fit(X, y["time"]),
+        LinearRegression().fit(X, y["time"]),
+    ]
+    assert min(scorer(wrapper, X, y) for wrapper in wrapped) > 0.6
+
+
+def test_log_score_sees_through_feature_elimination():
+    X, y = simulate()
+    model = BayesianTwoPieceAFT(n_draws=400, random_state=0)
+    selector = RFE(model, n_features_to_select=2).fit(X, y)
+    kept = X[:, selector.support_]
+    assert log_score(selector, X, y) == log_score(model.fit(kept, y), kept, y)

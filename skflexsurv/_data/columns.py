@@ -1,5 +1,8 @@
 """Single columns of a target, in whatever container and dtype they come."""
 
+from collections.abc import Mapping
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -7,6 +10,21 @@ from pandas.api.types import infer_dtype
 
 from skflexsurv._data.messages import first_few, name_rows
 from skflexsurv._typing import BoolArray, FloatArray
+
+_DAYS = {"weeks": 7, "months": 365.25 / 12, "years": 365.25}
+
+
+def check_aligned(columns: Mapping[str, object]) -> None:
+    """Refuse Series of the same rows in different orders."""
+    indexes = {k: v.index for k, v in columns.items() if isinstance(v, pd.Series)}
+    for (name, index), (other, second) in pairwise(indexes.items()):
+        reordered = len(index) == len(second) and not index.equals(second)
+        if reordered and index.isin(second).all():
+            raise ValueError(
+                f"{name} and {other} have the same index labels in different orders. "
+                f"Align them, as in {other}.loc[{name}.index], or pass arrays to match "
+                "them by position."
+            )
 
 
 def as_column(values: ArrayLike, name: str) -> np.ndarray:
@@ -53,7 +71,7 @@ def as_numbers(column: np.ndarray, name: str) -> FloatArray:
     }.get(column.dtype.kind, "Convert text to numbers, and dates to durations.")
     raise ValueError(
         f"{name} must hold real numbers, but has dtype {column.dtype} and holds "
-        f"{first_few(column.ravel()[:3].astype(str))}. {advice}"
+        f"{first_few([str(value) for value in column.ravel()[:3]])}. {advice}"
     )
 
 
@@ -71,7 +89,8 @@ def as_times(column: np.ndarray, name: str, unit: str | None) -> FloatArray:
             f"{name} is NaT in {name_rows(missing)}. Drop or fill those rows; for open "
             f"bounds, pass numbers such as {name} / pd.Timedelta(days=1)."
         )
-    return column / pd.Timedelta(1, unit).to_timedelta64()
+    length = pd.Timedelta(*((_DAYS[unit], "D") if unit in _DAYS else (1, unit)))
+    return column / length.to_timedelta64()
 
 
 def as_events(column: np.ndarray, name: str) -> BoolArray:

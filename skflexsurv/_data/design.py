@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg import lapack
 
+from skflexsurv._blocks import blocks
 from skflexsurv._data.messages import name_rows
 from skflexsurv._typing import BoolArray, FloatArray, IntArray
 from skflexsurv.exceptions import UnidentifiedRowWarning
@@ -21,8 +22,7 @@ _BLOCK_SIZE = 65_536
 
 
 def _blocks(X: FloatArray, at_least: int = 64) -> Iterator[slice]:
-    step = max(_BLOCK_SIZE // max(X.shape[1], 1), at_least)
-    return (slice(start, start + step) for start in range(0, len(X), step))
+    return blocks(len(X), X.shape[1], max(_BLOCK_SIZE, at_least * X.shape[1]))
 
 
 def spread_subset(rows: IntArray, n_parameters: int) -> IntArray:
@@ -62,6 +62,19 @@ def _moments(
     sd[constant] = 1
     root[:, constant] = 0
     return mean, sd, root / sd
+
+
+def _rarity(
+    X: FloatArray, weight: FloatArray, mean: FloatArray, sd: FloatArray
+) -> FloatArray:
+    """Return how much more than its sd a column moves in the rows where it moves.
+
+    The variance over the mean absolute deviation is half the gap between any two
+    values, however rare one of them is. The result is 1 for a normal column.
+    """
+    deviation = sum(weight[rows] @ np.abs(X[rows] - mean) for rows in _blocks(X))
+    ratio = deviation / (weight.sum() * sd * np.sqrt(2 / np.pi))
+    return 1 / ratio.clip(100 * _DEPENDENT, 1)
 
 
 def _independent_columns(
@@ -116,7 +129,8 @@ class Design:
     Attributes
     ----------
     mean, sd : ndarray of shape (columns,)
-        Weighted; the sd of a constant column is stored as 1.
+        Weighted. The sd is the unit in which columns are standardised: 1 for a
+        constant column, and larger than the plain sd for a tempered one.
     basis : ndarray of shape (columns, rank)
         ``(X - mean) @ basis`` has identity weighted covariance, and
         ``coef = basis @ b``. Rows of aliased columns are zero.
@@ -147,10 +161,19 @@ class Design:
     flat: bool
 
     @classmethod
-    def from_data(cls, X: FloatArray, weight: FloatArray, flat: bool) -> Self:
-        """Decompose ``X``; rows of weight zero play no part."""
+    def from_data(
+        cls, X: FloatArray, weight: FloatArray, flat: bool, tempered: bool = False
+    ) -> Self:
+        """Decompose ``X``; rows of weight zero play no part.
+
+        A rare category's sd is tiny, so that a prior on its standardised coefficient
+        allows vast effects. ``tempered`` gives such columns a larger unit.
+        """
         mean, sd, root = _moments(X, weight)
         constant = np.count_nonzero(root, axis=0) == 0
+        if tempered:
+            rarity = np.where(constant, 1, _rarity(X, weight, mean, sd))
+            sd, root = sd * rarity, root / rarity
         noise = np.where(constant, 0, _ROUNDING * np.abs(mean) / sd)
         max_rank = int(np.count_nonzero(weight)) - 1
         if flat:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skflexsurv._data.messages import name_rows
+from skflexsurv._data.messages import first_few, name_rows
 from skflexsurv._data.observations import Observations
 from skflexsurv._typing import FloatArray
 
@@ -35,6 +35,15 @@ def check_dense_size(n_rows: int, n_columns: int) -> None:
             f"Sparse X is made dense, and {n_rows:,} rows by {n_columns:,} columns is "
             f"over the limit of {MAX_CELLS:,} values. Use fewer columns, predict in "
             "batches, or pass X.toarray() if it fits in memory."
+        )
+
+
+def check_variation(sd: FloatArray, names: list[str]) -> None:
+    """Refuse columns whose coefficients would be beyond the largest magnitude."""
+    if tiny := [names[j] for j in np.flatnonzero(sd < 1 / MAX_MAGNITUDE)]:
+        raise ValueError(
+            f"X varies by less than the limit of {1 / MAX_MAGNITUDE:g} in "
+            f"{first_few(tiny)}. Rescale, take logarithms, or drop those columns."
         )
 
 

@@ -1,8 +1,10 @@
 """Building and reading the targets that users pass as ``y``."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import column_or_1d
 
@@ -11,6 +13,7 @@ from skflexsurv._data.columns import (
     as_events,
     as_times,
     as_weights,
+    check_aligned,
     is_boolean,
 )
 from skflexsurv._data.messages import first_few, name_rows
@@ -56,8 +59,8 @@ def make_target(
     entry : array-like of shape (n_samples,), optional
         Delayed entry: the row is in the data only because it lasted until this time.
     unit : str, default="days"
-        The unit to which timedelta values are converted; any that
-        :class:`pandas.Timedelta` takes.
+        The unit to which timedelta values are converted: ``"weeks"``, ``"months"``,
+        ``"years"`` (of 365.25 days), or any that :class:`pandas.Timedelta` takes.
 
     Returns
     -------
@@ -84,6 +87,7 @@ def make_target(
         "upper": upper,
         "entry": entry,
     }
+    check_aligned(given)
     columns = {
         name: as_column(values, name)
         for name, values in given.items()
@@ -177,9 +181,13 @@ def _name_columns(y: Any) -> dict[str, np.ndarray]:
     """Split any accepted ``y`` into the arguments of `make_target`."""
     if y is None:
         raise ValueError("This requires y to be passed, but the target y is None.")
-    if hasattr(y, "columns"):
-        table = {name: as_column(y[name], f"y[{name!r}]") for name in y.columns}
+    framed = hasattr(y, "columns") or isinstance(y, Mapping)
+    if framed:
+        names = getattr(y, "columns", y)
+        table = {name: as_column(y[name], f"y[{name!r}]") for name in names}
     else:
+        if isinstance(y, pd.Series) and y.dtype == object:
+            y = y.tolist()
         pairs = isinstance(y, list) and y and isinstance(y[0], tuple | list)
         y = np.asanyarray(y, object if pairs else None)  # keeps booleans apart
         if y.dtype.names:
@@ -196,8 +204,15 @@ def _name_columns(y: Any) -> dict[str, np.ndarray]:
         column_or_1d(np.empty((1, 1)), warn=True)  # scikit-learn's usual warning
         return {"time": columns[0]}
     if len(columns) == 2 and is_boolean(columns[0]) != is_boolean(columns[1]):
-        time, event = sorted(columns, key=is_boolean)
-        return {"time": time, "event": event}
+        time, event = sorted(table, key=lambda name: is_boolean(table[name]))
+        # In scikit-survival's structured arrays, a field of any name is the event.
+        if framed and "censored" in str(event).lower().replace("uncensored", ""):
+            raise ValueError(
+                f"y[{event!r}] would be read as True for an event, but its name says "
+                "the opposite. Build y with skflexsurv.make_target(time=..., "
+                "event=...), where event is False for a censored row."
+            )
+        return {"time": table[time], "event": table[event]}
     raise ValueError(
         f"Cannot tell what the columns of y ({first_few(list(table))}) mean: a pair "
         "needs one boolean column, for the events. Build y with "

@@ -15,7 +15,12 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skflexsurv._data.design import Design
-from skflexsurv._data.limits import check_dense_size, check_fit_size, check_magnitude
+from skflexsurv._data.limits import (
+    check_dense_size,
+    check_fit_size,
+    check_magnitude,
+    check_variation,
+)
 from skflexsurv._data.observations import Observations
 from skflexsurv._data.propriety import Obstacle, Propriety, prove_propriety
 from skflexsurv._data.targets import (
@@ -76,7 +81,7 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
 
     _log_time: ClassVar[bool] = True
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "coef_prior": [StrOptions({"auto", "flat"}), POSITIVE],
+        "coef_prior": [StrOptions({"auto", "flat", "proper"}), POSITIVE],
         "n_draws": [Interval(Integral, 10, None, closed="left")],
         "sampler": [StrOptions(set(SAMPLERS))],
         "n_jobs": [
@@ -159,6 +164,8 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         """Return dense rows; at fit, a copy."""
         if reset and len(getattr(X, "shape", ())) == 2:  # before anything is copied
             check_fit_size(X.shape[0], X.shape[1], self.n_draws)
+        if isinstance(X, np.ma.MaskedArray):  # scikit-learn would ignore the mask
+            X = X.astype(float).filled(np.nan)
         X = validate_data(
             self,
             X,
@@ -197,7 +204,7 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
     ) -> tuple[Fit, Propriety]:
         """Choose between the flat and the proper prior, and sample."""
         obstacle = None
-        if isinstance(self.coef_prior, str):
+        if self.coef_prior in ("auto", "flat"):
             outcome = self._try_flat_prior(X, observations)
             if not isinstance(outcome, Obstacle):
                 return outcome
@@ -205,8 +212,8 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
             if self.coef_prior == "flat":
                 raise ImproperPosteriorError(
                     "The posterior under the flat prior cannot be shown proper, "
-                    f"because {obstacle.cause}. Use coef_prior='auto', or a number, "
-                    f"for the proper prior.{obstacle.advice}"
+                    f"because {obstacle.cause}. Use coef_prior='auto', 'proper' or a "
+                    f"number for the proper prior.{obstacle.advice}"
                 )
         fit, coef_sd = self._use_proper_prior(X, observations)
         propriety = Propriety("proper", "the prior is proper", coef_sd=coef_sd)
@@ -214,18 +221,25 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
             return fit, propriety
         warnings.warn(
             f"Using the proper prior instead of the flat one, because {obstacle.cause}"
-            f". To choose it without this warning, pass coef_prior={coef_sd:.3g}."
+            ". To choose it without this warning, pass coef_prior='proper'."
             f"{obstacle.advice}",
             PriorWarning,
             stacklevel=3,
         )
         return fit, replace(propriety, cause=obstacle.cause, columns=obstacle.columns)
 
+    def _design(self, X: FloatArray, observations: Observations, flat: bool) -> Design:
+        weight = observations.weight * observations.informative
+        tempered = not flat and isinstance(self.coef_prior, str)
+        design = Design.from_data(X, weight, flat, tempered)
+        check_variation(design.sd, self._column_names())
+        return design
+
     def _try_flat_prior(
         self, X: FloatArray, observations: Observations
     ) -> tuple[Fit, Propriety] | Obstacle:
-        weight = observations.weight * observations.informative
-        design, model = Design.from_data(X, weight, flat=True), self._error_model(None)
+        design = self._design(X, observations, flat=True)
+        model = self._error_model(None)
         outcome = prove_propriety(X, observations, design, model, self._column_names())
         if isinstance(outcome, Obstacle):
             return outcome
@@ -241,8 +255,7 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
     def _use_proper_prior(
         self, X: FloatArray, observations: Observations
     ) -> tuple[Fit, float]:
-        weight = observations.weight * observations.informative
-        design = Design.from_data(X, weight, flat=False)
+        design = self._design(X, observations, flat=False)
         if isinstance(self.coef_prior, str):
             coef_sd = automatic_coef_sd(int((~design.aliased).sum()), observations)
         else:

@@ -31,12 +31,13 @@ response : {"time", "risk"}, default="time"
     What `predict` returns: the median time, or minus its logarithm for the
     scikit-survival tools that assume a risk score.""",
     "common_parameters": """\
-coef_prior : {"auto", "flat"} or float, default="auto"
+coef_prior : {"auto", "flat", "proper"} or float, default="auto"
     ``"flat"`` is the papers' improper prior, and raises
     :class:`~skflexsurv.ImproperPosteriorError` unless its posterior is provably
     proper. A number selects the proper prior, with that sd on the coefficients of
-    standardised columns and response. ``"auto"`` is flat where that is safe, and
-    otherwise proper, with a :class:`~skflexsurv.PriorWarning`.
+    standardised columns and response. ``"proper"`` chooses the sd from the data's
+    size, and narrows it for rare categories. ``"auto"`` is flat where that is safe,
+    and otherwise ``"proper"``, with a :class:`~skflexsurv.PriorWarning`.
 n_draws : int, default=4000
     Draws kept. Sampling goes on until every parameter's bulk effective sample size
     is at least ``n_draws / 4``, or warns.
@@ -58,18 +59,18 @@ df_ : float
 unique_times_ : ndarray of shape (n_times,)
     The distinct times of events and censoring in the training data.""",
     "common_attributes": """\
-coef_ : ndarray of shape (n_features_in_,)
+coef_ : ndarray of shape (n_features,)
     Posterior medians in the units of ``X``; 0 for an aliased column.
 intercept_ : float
     Posterior median.
 posterior_ : dict of str to ndarray
     Equally weighted draws of each estimated parameter, of shape (chain, draw), or
-    (chain, draw, n_features_in_) for ``"coef"``.
+    (chain, draw, n_features) for ``"coef"``.
 propriety_ : Propriety
     Which prior was used, and why the posterior is proper.
 n_features_in_ : int
     The number of columns seen in `fit`.
-feature_names_in_ : ndarray of shape (n_features_in_,)
+feature_names_in_ : ndarray of shape (n_features,)
     Their names, if ``X`` had names that are all strings.""",
 }
 

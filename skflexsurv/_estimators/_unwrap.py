@@ -1,7 +1,8 @@
-"""Seeing through pipelines and searches."""
+"""Seeing through pipelines, searches and recursive feature elimination."""
 
 from typing import Any
 
+from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
@@ -17,6 +18,10 @@ def layers(model: Any) -> tuple[list[Pipeline], Any]:
             if len(model) > 1:
                 transformers.append(model[:-1])
             model = model[-1]
+        elif isinstance(model, RFE):
+            check_is_fitted(model)
+            transformers.append(Pipeline([("selection", model)]))
+            model = model.estimator_
         elif hasattr(model, "refit"):
             check_is_fitted(
                 model,

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skflexsurv._data.columns import as_column
 from skflexsurv._data.limits import MAX_CELLS
 from skflexsurv._data.messages import first_few
 from skflexsurv._typing import BoolArray, FloatArray
@@ -57,7 +59,7 @@ def read_quantiles(q: ArrayLike) -> FloatArray:
 
 def read_level(level: float) -> float:
     """Return the probability of a credible interval."""
-    if not (np.ndim(level) == 0 and 0 < level < 1):
+    if not (isinstance(level, Real) and 0 < level < 1):
         raise ValueError(f"level must be a number between 0 and 1; got {level!r}.")
     return float(level)
 
@@ -65,7 +67,8 @@ def read_level(level: float) -> float:
 def read_row_times(times: ArrayLike, name: str, n_rows: int) -> FloatArray:
     """Return a finite time for each row, from one for all or one for each."""
     rule = "finite and zero or more"
-    array = _numbers(times, name, rule, lambda t: (t >= 0) & (t < np.inf))
+    column = as_column(times, name)
+    array = _numbers(column, name, rule, lambda t: (t >= 0) & (t < np.inf))
     if array.ndim and len(array) != n_rows:
         raise ValueError(
             f"{name} must be one number, or one for each of the {n_rows:,} rows; "

@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from skflexsurv._blocks import blocks, log_mean_exp
 from skflexsurv._prediction.law import Law
-from skflexsurv._prediction.mixture import blocks, log_mean_exp, tiles
+from skflexsurv._prediction.mixture import tiles
 from skflexsurv._prediction.posterior import Precision
 from skflexsurv._typing import FloatArray, IntArray
 
@@ -57,6 +58,8 @@ class Residual(Law):
         )
 
     def at(self, precision: Precision) -> Self:
+        if precision is Precision.HAZARD:  # the rest of a life reaches further out
+            precision = Precision.TAILS
         if precision is self.precision:
             return self
         return self.after(self.whole, self.elapsed, self.common, precision)

@@ -6,10 +6,10 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skflexsurv._blocks import blocks
 from skflexsurv._prediction import arguments
 from skflexsurv._prediction.interpolation import RowFunction, along_grid
 from skflexsurv._prediction.law import Law
-from skflexsurv._prediction.mixture import blocks
 from skflexsurv._threads import serial_blas
 from skflexsurv._typing import FloatArray, IntArray
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import csr_array
 
-from skflexsurv._prediction.mixture import blocks
+from skflexsurv._blocks import blocks
 from skflexsurv._typing import BoolArray, FloatArray, IntArray
 
 _STENCIL = np.arange(-1, 3)  # the knots used on the interval from knot 0 to knot 1

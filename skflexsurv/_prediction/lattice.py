@@ -9,8 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse import csr_array
 
+from skflexsurv._blocks import blocks
 from skflexsurv._inference.draws import Draws
-from skflexsurv._prediction.mixture import blocks, log_h_of_mean, off_range
+from skflexsurv._prediction.mixture import log_h_of_mean, off_range
 from skflexsurv._typing import FloatArray
 
 # Gaps as shares of the curves' spread. The first is for a single draw, and leaves an

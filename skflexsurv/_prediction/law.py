@@ -7,8 +7,9 @@ from typing import Self
 
 import numpy as np
 
+from skflexsurv._blocks import blocks
 from skflexsurv._data.observations import Censoring, Observations
-from skflexsurv._prediction.mixture import blocks, log_h_of_level, tiles
+from skflexsurv._prediction.mixture import log_h_of_level, tiles
 from skflexsurv._prediction.posterior import Posterior, Precision
 from skflexsurv._prediction.roots import solve
 from skflexsurv._typing import FloatArray, IntArray
@@ -25,7 +26,7 @@ def _unit_quadrature() -> tuple[FloatArray, FloatArray]:
     return (nodes + 1) / 2, weights / 2
 
 
-def central_limits(values: FloatArray, level: float) -> FloatArray:
+def central_limits(values: np.ndarray, level: float) -> FloatArray:
     """Return the central interval of the last axis, stacked along a new first one."""
     ordered = np.sort(values)  # vectorised, and so quicker than np.quantile's selection
     tail = round((values.shape[-1] - 1) * (1 - level) / 2)
@@ -78,12 +79,14 @@ class Law(ABC):
             survival[some] += np.tensordot(share[rows], values, 1)
         return survival
 
-    def log_hazard(self, u: FloatArray) -> tuple[FloatArray, FloatArray]:
+    def log_hazard(
+        self, u: FloatArray, precision: Precision = Precision.HAZARD
+    ) -> tuple[FloatArray, FloatArray]:
         """Return the log hazard of ``u``, and the cumulative hazard.
 
         One-dimensional points are shared by all rows.
         """
-        step, law = self.posterior.difference_step, self.at(Precision.TAILS)
+        step, law = self.posterior.difference_step, self.at(precision)
         both = np.hstack([u - step, u + step])
         if u.ndim == 1 and len(u) >= _MANY_POINTS:
             log_h = law.shared_log_h(both)
@@ -186,9 +189,10 @@ class Law(ABC):
         """Return the log of a positive quantity's credible limits at each point."""
         limits = np.empty((2, *u.shape))
         for rows, points in self._tiles(u.shape):
-            values = by_draw(self[rows], u[rows, points])
-            limits[:, rows, points] = central_limits(values, level)
-        return np.log(limits.clip(0, None))
+            values = np.log(by_draw(self[rows], u[rows, points]).clip(0, np.inf))
+            # Logarithms fit single precision, which sorts several times faster.
+            limits[:, rows, points] = central_limits(values.astype(np.float32), level)
+        return limits
 
     def band(self, u: FloatArray, level: float) -> FloatArray:
         """Return credible limits of ``log_h``, of shape (2, rows, points)."""
@@ -244,5 +248,5 @@ class Law(ABC):
         result = np.log(-np.expm1(lower - upper))
         exact = np.flatnonzero(observations.censoring == Censoring.EXACT)
         u = observations.lower[exact]
-        result[exact] = self[exact].log_hazard(u[:, None])[0][:, 0] - u
+        result[exact] = self[exact].log_hazard(u[:, None], Precision.TAILS)[0][:, 0] - u
         return result + entry - lower

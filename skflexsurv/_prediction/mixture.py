@@ -9,16 +9,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from skflexsurv._blocks import blocks, log_mean_exp
 from skflexsurv._inference.draws import Draws
-from skflexsurv._inference.likelihood import TILE_SIZE
 from skflexsurv._typing import BoolArray, FloatArray
 from skflexsurv.families._errors import ErrorDistribution
-
-
-def blocks(length: int, width: int, size: int = TILE_SIZE) -> Iterator[slice]:
-    """Cut ``length`` items of ``width`` elements each into blocks of about ``size``."""
-    step = max(size // max(width, 1), 1)
-    return (slice(start, start + step) for start in range(0, length, step))
 
 
 def tiles(shape: tuple[int, ...], n_draws: int) -> Iterator[tuple[slice, slice]]:
@@ -27,12 +21,6 @@ def tiles(shape: tuple[int, ...], n_draws: int) -> Iterator[tuple[slice, slice]]
     for points in blocks(n_points, n_draws):
         for rows in blocks(n_rows, len(range(n_points)[points]) * n_draws):
             yield rows, points
-
-
-def log_mean_exp(values: FloatArray) -> FloatArray:
-    """Average along the last axis, in logarithms."""
-    top = np.nan_to_num(values.max(axis=-1))
-    return top + np.log(np.exp(values - top[..., None]).mean(axis=-1))
 
 
 def log_h_of_level(q: FloatArray) -> FloatArray:

@@ -11,11 +11,16 @@ from typing import Self
 
 import numpy as np
 
+from skflexsurv._blocks import blocks
 from skflexsurv._data.design import Design
 from skflexsurv._inference.draws import Draws
-from skflexsurv._prediction.compression import Compressor, whiten
-from skflexsurv._prediction.mixture import blocks
-from skflexsurv._prediction.probes import BodyProbes, TailProbes, probe_offsets
+from skflexsurv._prediction.compression import HAZARD_SIZE, Compressor, whiten
+from skflexsurv._prediction.probes import (
+    BodyProbes,
+    HazardProbes,
+    TailProbes,
+    probe_offsets,
+)
 from skflexsurv._typing import FloatArray, IntArray
 
 _SIZES = (16, 64, 128, 256, 1024)
@@ -28,7 +33,8 @@ class Precision(Enum):
     """What a prediction must get right."""
 
     BODY = BodyProbes  # survival probabilities and the median
-    TAILS = TailProbes  # also other quantiles, hazards and residual life
+    HAZARD = HazardProbes  # hazards and densities
+    TAILS = TailProbes  # also other quantiles and residual life
 
 
 class Posterior:
@@ -139,8 +145,10 @@ class Posterior:
         X[-3:] = self.centre + np.c_[inner] * (X[-3:] - self.centre)
         rough = self.stand_in(self.sizes[0])
         probes = precision.value(self.draws, rough, X, self.spread, self.unit)
-        needed = 0.0
-        for size in self.sizes:
+        needed, sizes = 0.0, self.sizes
+        if precision is Precision.HAZARD:
+            sizes = [min(size, HAZARD_SIZE) for size in sizes]
+        for size in sizes:
             if size >= needed:
                 excess = probes.excess(self.stand_in(size))
                 if excess <= 1:

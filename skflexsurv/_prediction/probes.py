@@ -10,9 +10,11 @@ from skflexsurv._typing import FloatArray
 # Half of what is promised: other rows can be worse than the probes.
 _SURVIVAL_TOLERANCE = 0.001
 _TIME_TOLERANCE = 0.004
+_HAZARD_TOLERANCE = 0.007
 
 _N_PROBES = 16
 _BODY_LEVELS = np.array([0.02, 0.1, 0.25, 0.42, 0.58, 0.75, 0.9, 0.98])
+_HAZARD_LEVELS = np.array([0.005, 0.05, 0.2, 0.4, 0.6, 0.8, 0.92, 0.975, 0.993])
 _TAIL_LEVELS = np.array([0.005, 0.05, 0.25, 0.5, 0.75, 0.9, 0.99, 0.999, 0.9999])
 # Residual life is checked from, and over, cumulative hazards up to this.
 _MAX_HAZARD = -np.log(0.005)
@@ -69,16 +71,20 @@ def _quantiles(
     return found[0].reshape(q.shape), found[1].reshape(q.shape)
 
 
+def _staggered(levels: FloatArray, n_rows: int) -> FloatArray:
+    """Give each row its own level in every gap, so that together they miss no kink."""
+    index = np.arange(len(levels))
+    shift = (np.arange(n_rows)[:, None] * 0.618 + 0.5) % 1
+    return np.interp(index[:-1] + shift, index, levels)
+
+
 class BodyProbes:
     """Tests survival probabilities and the median."""
 
     def __init__(
         self, draws: Draws, rough: Draws, X: FloatArray, spread: float, unit: float
     ) -> None:
-        # Each row takes its own levels, so that together they miss no kink.
-        index = np.arange(len(_BODY_LEVELS))
-        shift = (np.arange(len(X))[:, None] * 0.618 + 0.5) % 1
-        q = np.interp(index[:-1] + shift, index, _BODY_LEVELS)
+        q = _staggered(_BODY_LEVELS, len(X))
         self._X, self._unit = X, unit
         self._middle = q.shape[1] // 2
         self._u, self._slope = _quantiles(rough, X, q, spread)
@@ -93,6 +99,28 @@ class BodyProbes:
             np.abs(survival).max() / _SURVIVAL_TOLERANCE,
             np.abs(median).max() / _TIME_TOLERANCE,
         )
+
+
+class HazardProbes:
+    """Tests the hazard and the density."""
+
+    def __init__(
+        self, draws: Draws, rough: Draws, X: FloatArray, spread: float, unit: float
+    ) -> None:
+        q = _staggered(_HAZARD_LEVELS, len(X))
+        q = np.column_stack([q, np.tile(_HAZARD_LEVELS[[0, -1]], (len(X), 1))])
+        u = _quantiles(rough, X, q, spread)[0]
+        self._X, self._u = X, np.hstack([u, u + 1e-4 * spread])
+        self._rates = self._log_rates(draws)
+
+    def _log_rates(self, draws: Draws) -> FloatArray:
+        before, after = np.hsplit(np.exp(mixture_log_h(draws, self._X, self._u)), 2)
+        log_hazard = np.log(after - before)
+        return np.stack([log_hazard, log_hazard - before])
+
+    def excess(self, stand_in: Draws) -> float:
+        """Return the largest error, as a multiple of its tolerance."""
+        return np.abs(self._log_rates(stand_in) - self._rates).max() / _HAZARD_TOLERANCE
 
 
 class TailProbes:

@@ -6,17 +6,13 @@ from typing import Self
 
 import numpy as np
 
+from skflexsurv._blocks import TILE_SIZE, blocks, log_mean_exp
 from skflexsurv._data.observations import Observations
 from skflexsurv._inference.draws import Draws
-from skflexsurv._inference.likelihood import TILE_SIZE, pointwise_log_likelihood
+from skflexsurv._inference.likelihood import pointwise_log_likelihood
 from skflexsurv._prediction import lattice
 from skflexsurv._prediction.law import Law, central_limits
-from skflexsurv._prediction.mixture import (
-    blocks,
-    log_mean_exp,
-    mixture_log_h,
-    standardise,
-)
+from skflexsurv._prediction.mixture import mixture_log_h, standardise
 from skflexsurv._prediction.posterior import Posterior, Precision
 from skflexsurv._typing import FloatArray, IntArray
 

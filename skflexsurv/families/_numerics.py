@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skflexsurv._blocks import blocks
 from skflexsurv._typing import FloatArray
 
 Kernel = Callable[..., FloatArray]
@@ -30,8 +31,7 @@ def log_integral(
     arrays = np.broadcast_arrays(reach, *args)
     points = np.array([array.ravel() for array in arrays], dtype=float)
     result = np.empty(points.shape[1])
-    for start in range(0, len(result), _POINTS_PER_BLOCK):
-        block = slice(start, start + _POINTS_PER_BLOCK)
+    for block in blocks(len(result), 1, _POINTS_PER_BLOCK):
         result[block] = _integrate(log_integrand, points[0, block], points[1:, block])
     return result.reshape(arrays[0].shape)
 

@@ -15,8 +15,7 @@ from sksurv import datasets
 from sksurv.preprocessing import OneHotEncoder
 
 from skflexsurv import BayesianTwoPieceAFT, RMWAFTRegressor, make_target
-from skflexsurv._data.propriety import Obstacle
-from skflexsurv._estimators import _base, _proper_prior
+from skflexsurv._estimators import _proper_prior
 
 ALTERNATIVES = {
     "COEF_SD": [1.0, 2.5, 5.0],
@@ -69,10 +68,10 @@ def splits(n_splits):
 def held_out_score(estimator, X, y, size, constants):
     with (
         patch.multiple(_proper_prior, **constants),
-        patch.object(_base, "prove_propriety", return_value=Obstacle("of this test")),
         warnings.catch_warnings(action="ignore"),
     ):
-        model = estimator(n_draws=400, random_state=0).fit(X[:size], y[:size])
+        model = estimator(coef_prior="proper", n_draws=400, random_state=0)
+        model.fit(X[:size], y[:size])
         return model.log_predictive(X[size:], y[size:]).mean()
 
 

@@ -107,3 +107,18 @@ def test_no_copy_of_a_tall_matrix_is_made():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 3
+
+
+def test_tempering_gives_every_indicator_one_unit_and_spares_normal_columns():
+    rng = np.random.default_rng(0)
+    X = np.column_stack(
+        [rng.normal(size=20_000), *(7.0 * (np.arange(20_000) < k) for k in (1, 500))]
+    )
+    weight = rng.integers(1, 3, len(X)) * 1.0
+    design = Design.from_data(X, weight, flat=False, tempered=True)
+    assert_allclose(design.sd[0], 1, rtol=0.02)
+    assert_allclose(design.sd[1:], 7 / np.sqrt(2 * np.pi))
+    whitened = (X - design.mean) @ design.basis
+    assert_allclose(np.cov(whitened.T, aweights=weight, ddof=0), np.eye(3), atol=1e-9)
+    axes = design.basis * design.sd[:, None] * design.spread
+    assert_allclose(axes.T @ axes, np.eye(3), atol=1e-9)

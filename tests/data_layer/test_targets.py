@@ -165,7 +165,7 @@ def test_durations_are_converted_to_the_stated_unit(time):
         ({"time": np.ones((3, 2))}, "one value for each row"),
         ({"time": [1, 2], "event": [1]}, "one length"),
         ({"time": pd.to_timedelta([3], "D"), "entry": [1]}, "unit is unknown"),
-        ({"time": pd.to_timedelta([3], "D"), "unit": "years"}, "invalid unit"),
+        ({"time": pd.to_timedelta([3], "D"), "unit": "ages"}, "invalid unit"),
         ({"lower": [1, 3], "upper": [2, 2]}, "lower is above upper in row 1"),
         ({"lower": [inf], "upper": [inf]}, "infinite time"),
         ({"time": [3, 3], "event": [1, 1], "entry": [1, 4]}, "after exit in row 1"),
@@ -216,3 +216,29 @@ def test_kinds_of_censoring():
 def test_bad_weights(weight, message):
     with pytest.raises(ValueError, match=f"sample_weight.*{message}"):
         read_bounds(TIME, weight)
+
+
+def test_a_dict_and_a_series_of_pairs_are_targets():
+    assert_reads_as_usual({"time": TIME, "event": EVENT})
+    assert_reads_as_usual(pd.Series(zip(EVENT, TIME, strict=True)))
+
+
+def test_a_column_named_censored_is_not_taken_for_events():
+    with pytest.raises(ValueError, match="its name says the opposite"):
+        read_bounds(pd.DataFrame({"time": TIME, "is_censored": ~EVENT}))
+    assert_reads_as_usual(pd.DataFrame({"time": TIME, "uncensored": EVENT}))
+
+
+def test_series_in_different_orders_are_refused():
+    time, event = pd.Series(TIME), pd.Series(EVENT)
+    with pytest.raises(ValueError, match="different orders"):
+        make_target(time=time, event=event[::-1])
+    assert_reads_as_usual(make_target(time=time, event=event.set_axis(range(5, 9))))
+
+
+@pytest.mark.parametrize(
+    ("unit", "days"), [("weeks", 7), ("months", 30.4375), ("years", 365.25)]
+)
+def test_calendar_units(unit, days):
+    time = pd.to_timedelta(TIME * days, "D")
+    assert_reads_as_usual(make_target(time=time, event=EVENT, unit=unit))

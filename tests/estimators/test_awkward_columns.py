@@ -227,3 +227,53 @@ def test_the_widest_input_allowed_fits():
     X = np.random.default_rng(0).normal(size=(12, 10_000))
     model = fit(BayesianTwoPieceRegressor, X, X[:, 0], coef_prior=0.01, n_draws=4000)
     assert np.isfinite(model.predict(X)).all()
+
+
+@every_aft_class
+def test_a_rare_category_without_events_gets_a_plausible_time(cls):
+    """The rarer the category, the smaller its sd; its prediction must not follow."""
+    ratios = []
+    for n_rows in (200, 5000):
+        rows, time, event = simulate(n_rows)
+        rows[0], time[0], event[0] = 0, np.exp(2), False
+        rows = np.column_stack([rows, np.arange(n_rows) == 0])
+        with pytest.warns(PriorWarning, match="coef_prior='proper'"):
+            model = fit(cls, rows, make_target(time=time, event=event))
+        ratios.append(model.predict(rows[:1])[0] / time[0])
+        # Censored at the others' median, the effect is nearly its prior's upper half.
+        prior_sd = 2.5 * np.log(time).std() * np.sqrt(2 * np.pi)
+        assert_same_distribution(
+            model.posterior_["coef"][..., 2].ravel(),
+            np.abs(np.random.default_rng(0).normal(0, prior_sd, 4000)),
+        )
+    assert max(ratios) < 200
+
+
+@every_class
+def test_the_proper_prior_can_be_named(cls):
+    rows = np.column_stack([X, ~Y["event"] & (X[:, 0] > 1)])
+    with pytest.warns(PriorWarning):
+        automatic = fit(cls, rows, Y)
+    assert_same_draws(fit(cls, rows, Y, coef_prior="proper"), automatic)
+
+
+@every_class
+def test_masked_values_are_missing(cls):
+    with pytest.raises(ValueError, match="NaN"):
+        fit(cls, np.ma.masked_greater(X, 1), Y)
+    assert_same_draws(fit(cls, np.ma.masked_greater(X, 100), Y), fit(cls, X, Y))
+
+
+@every_class
+def test_a_vanishing_column_is_refused_by_name(cls):
+    with pytest.raises(ValueError, match=r"varies by less than .* in 'x1'"):
+        fit(cls, X * [1, 1e-170], Y)
+
+
+@every_aft_class
+def test_elapsed_can_be_a_column(cls):
+    model, elapsed = fit(cls, X, Y), pd.DataFrame({"elapsed": [1.0, 5.0]})
+    assert_array_equal(
+        model.predict_residual_life(X[:2], elapsed),
+        model.predict_residual_life(X[:2], [1, 5]),
+    )

@@ -58,6 +58,19 @@ def test_quantiles_and_residual_life(name):
         )
 
 
+@every_case
+def test_hazard_and_density(name):
+    model, X, _ = fitted(name)
+    X = near_and_far(X, 8)
+    levels = [0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97, 0.99]
+    curves = model.predict_survival_function(X)
+    for row, curve, times in zip(X, curves, curves.quantile(levels), strict=True):
+        before, after = log_survival(model, [row] * 2, np.outer([1, 1 + 1e-5], times))
+        hazard = (before - after) / (1e-5 * times)
+        assert_allclose(curve.hazard(times), hazard, rtol=0.01)
+        assert_allclose(curve.density(times), hazard * np.exp(before), rtol=0.01)
+
+
 @pytest.mark.parametrize("name", ["logistic", "imotor", "heavy_tails", "large"])
 def test_residual_curves(name):
     model, X, _ = fitted(name)
