@@ -39,7 +39,7 @@ class Anchor:
         counts, reach = _KNOT_COUNTS[:n_form], _KNOT_REACH[:n_form]
         self._middle = (counts[:, None] - 1) / 2
         self._density = self._middle / reach[:, None]
-        knots = np.indices(counts).reshape(n_form, counts.prod())
+        knots = np.indices(counts.tolist()).reshape(n_form, counts.prod())
         free = 2 * np.sinh((knots - self._middle) / self._density)
         form, _ = model.constrain(free, np.full(free.shape[1], scale))
         quantiles = model.errors(form).ppf(np.repeat(levels[:, None], free.shape[1], 1))

@@ -48,14 +48,14 @@ def approximate(posterior: LogPosterior) -> Normal:
 
 
 def _triangular(root: FloatArray) -> FloatArray:
-    factor = np.linalg.qr(root.T, mode="r").T
+    factor = np.linalg.qr(root.T).R.T
     return factor * np.sign(factor.diagonal())
 
 
 def _reshape(
     posterior: LogPosterior, objective: Objective, point: FloatArray, factor: FloatArray
 ) -> tuple[FloatArray, bool]:
-    """Return the factor for the curvature at ``point``, and whether both have settled."""
+    """Return the factor for the curvature here, and whether the search has settled."""
     matrix, slope = _curvature(posterior, objective, point, factor)
     curvature, axes = np.linalg.eigh(np.nan_to_num(factor.T @ matrix @ factor))
     curvature = np.abs(curvature).clip(1e-2, 1e4)

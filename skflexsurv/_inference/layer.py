@@ -94,8 +94,8 @@ class Layer:
 
         covariance = (residual * weight) @ residual.T
         level = max(covariance.diagonal().mean(), 1e-12)
-        shape = (covariance / level - np.eye(size)).ravel()
-        shape = _shrunk(shape, size * (size + 1) / ess).reshape(size, size)
+        excess = (covariance / level - np.eye(size)).ravel()
+        shape = _shrunk(excess, size * (size + 1) / ess).reshape(size, size)
         root = np.linalg.cholesky(level * (np.eye(size) + shape))
         root = root @ np.linalg.qr((skewed @ self.factor @ root).T, mode="complete").Q
         return Layer(
@@ -167,7 +167,7 @@ class Layer:
 
     @cached_property
     def _inverse(self) -> FloatArray:
-        return np.linalg.inv(self.factor)
+        return np.asarray(np.linalg.inv(self.factor), dtype=float)
 
     @cached_property
     def _log_determinant(self) -> float:

@@ -1,6 +1,7 @@
 """The posterior mode and the maximum of the likelihood."""
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ from skflexsurv._inference.posterior import LogPosterior
 from skflexsurv._inference.problem import Fit
 from skflexsurv._inference.progress import Progress
 from skflexsurv._threads import serial_blas
-from skflexsurv._typing import FloatArray
+from skflexsurv._typing import BoolArray, FloatArray
 from skflexsurv.families._rate_mixture import RateMixtureErrors
 
 _FAR = 30.0  # a free coordinate at which the form has reached its limit
@@ -48,9 +49,7 @@ def maximise(fit: Fit, kind: Literal["map", "mle"]) -> tuple[Draws, float]:
         edges = np.unique(
             (len(heights) * np.array([0, 0.03, 0.5, 0.97, 1])).astype(int)
         )
-        starts = points[
-            :, [a + heights[a:b].argmax() for a, b in zip(edges, edges[1:])]
-        ]
+        starts = points[:, [a + heights[a:b].argmax() for a, b in pairwise(edges)]]
     tops, heights = _ascend(objective, starts, spread)
     best = tops[:, [heights.argmax()]]
     value = float(log_likelihood(best)[0])
@@ -120,7 +119,7 @@ def _limits(posterior: LogPosterior, point: FloatArray, index: int) -> FloatArra
     return trials
 
 
-def _snap(draws: Draws, at_limit: FloatArray) -> Draws:
+def _snap(draws: Draws, at_limit: BoolArray) -> Draws:
     """Replace forms that are all but at a limit by the limit."""
     errors, intercept = draws.errors, draws.intercept
     if isinstance(errors, RateMixtureErrors) and errors.log_mean_frailty < -_FAR / 2:

@@ -10,6 +10,7 @@ without events cannot move it.
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.linalg import lstsq
 
 from skflexsurv._data.observations import Censoring
 from skflexsurv._inference.anchor import Anchor, observed_levels
@@ -107,7 +108,7 @@ class LogPosterior:
         return np.where(undefined, -np.inf, values[0]), gradient
 
     def smoothing(self, point: FloatArray) -> float:
-        """Return a step, in scales, that spans many kinks but no short side of a skew."""
+        """Return a step, in scales, that spans many kinks but not a short side."""
         form = self.parameters(point[:, None])[0].form
         crowding = (self.n_coef + 1) / max(self.n_events, 1)
         width = self.problem.model.location_width(form)[0]
@@ -163,7 +164,7 @@ class LogPosterior:
         """Invert `draws`, dropping any part of ``coef`` that the data cannot see."""
         design = self.problem.design
         sd = design.sd[:, None]
-        whitened = np.linalg.lstsq(sd * design.basis, sd * draws.coef)[0]
+        whitened = lstsq(sd * design.basis, sd * draws.coef)[0]
         intercept = draws.intercept + design.mean @ draws.coef - self._offset
         free = draws.model.unconstrain(draws.form, draws.scale)
         return self._locate(free, draws.scale, intercept, whitened)

@@ -127,8 +127,9 @@ def _describe(
     else:
         remedies.append("a smaller coef_prior")
     target = promise.n_draws / 4
+    reached = shortfall.share * target
     return (
-        f"The sampler reached its cap with a bulk ESS of {shortfall.share * target:.0f} "
-        f"for {name}, short of {target:.0f}, so the posterior may be inaccurate. "
+        f"The sampler reached its cap with a bulk ESS of {reached:.0f} for {name}, "
+        f"short of {target:.0f}, so the posterior may be inaccurate. "
         f"Try {'; '.join(remedies)}; or fewer columns."
     )

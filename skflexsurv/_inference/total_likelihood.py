@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
+from joblib.parallel import get_active_backend
 
 from skflexsurv._data.observations import Censoring
 from skflexsurv._inference.likelihood import TILE_SIZE, factors, log_factor
@@ -15,7 +16,8 @@ from skflexsurv._threads import serial_blas
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._errors import ErrorModel
 
-_TILE_ROWS = 2048
+_SHARD_ROWS = 2048  # at least
+_LARGE_TILE = 4 * TILE_SIZE  # for long shards: threads then seldom wait for the GIL
 _MOST_SHARDS = 64
 _PARALLEL_ABOVE = 8e6  # rows × draws; less is over before workers have started
 
@@ -47,8 +49,9 @@ class _Shard:
         self, n_draws: int, variants: int
     ) -> Iterator[tuple[slice, list[slice]]]:
         n_rows = len(self.weight)
-        draws = min(n_draws, max(4, TILE_SIZE // (variants * min(n_rows, _TILE_ROWS))))
-        rows = TILE_SIZE // (variants * draws)
+        tile = (_LARGE_TILE if n_rows > _SHARD_ROWS / 2 else TILE_SIZE) // variants
+        draws = min(n_draws, max(16, tile // n_rows))
+        rows = tile // draws
         rows = -(-n_rows // max(1, round(n_rows / rows)))
         row_blocks = [slice(at, at + rows) for at in range(0, n_rows, rows)]
         for at in range(0, n_draws, draws):
@@ -135,10 +138,12 @@ class TotalLikelihood:
         self, problem: Problem, offset: float, n_jobs: int | None, progress: Progress
     ) -> None:
         observations, design = problem.observations, problem.design
-        self._n_jobs = effective_n_jobs(n_jobs)
+        # Inside a parallel search the cores are already taken.
+        nested = get_active_backend()[0].nesting_level
+        self.n_jobs = 1 if nested else effective_n_jobs(n_jobs)
         self._progress = progress
         self._shards = []
-        size = max(_TILE_ROWS, -(-len(observations) // _MOST_SHARDS))
+        size = max(_SHARD_ROWS, -(-len(observations) // _MOST_SHARDS))
         for factor in factors(observations, observations.informative):
             n_parts = -(-len(factor.rows) // size)
             edges = np.linspace(0, len(factor.rows), n_parts + 1).astype(int)
@@ -213,8 +218,8 @@ class TotalLikelihood:
     def _sum(
         self, method: Callable[[_Shard, Parameters], FloatArray], parameters: Parameters
     ) -> FloatArray:
-        if self._n_jobs > 1 and self.n_rows * parameters.scale.size > _PARALLEL_ABOVE:
-            parts = Parallel(self._n_jobs, prefer="threads", return_as="generator")(
+        if self.n_jobs > 1 and self.n_rows * parameters.scale.size > _PARALLEL_ABOVE:
+            parts = Parallel(self.n_jobs, prefer="threads", return_as="generator")(
                 delayed(_in_worker)(method, shard, parameters) for shard in self._shards
             )
         else:

@@ -1,4 +1,4 @@
-"""Every family on real data as it comes, under cross-validation, at default settings."""
+"""Every family on real data as it comes, cross-validated at default settings."""
 
 import numpy as np
 import pytest

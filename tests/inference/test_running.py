@@ -7,10 +7,10 @@ import joblib
 import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_validate
 
 from skflexsurv import BayesianTwoPieceAFT, RMWAFTRegressor
-from skflexsurv._inference import hmc, independence, progress
+from skflexsurv._inference import hmc, independence, progress, total_likelihood
 from skflexsurv.datasets import make_two_piece_survival
 from skflexsurv.metrics import log_score
 
@@ -62,6 +62,22 @@ def test_workers_do_not_change_the_draws(large, backend):
         assert_same_draws(
             alone, BayesianTwoPieceAFT(random_state=0, n_jobs=2).fit(*large)
         )
+
+
+def test_a_fit_inside_a_parallel_search_starts_no_workers(large, monkeypatch):
+    started = []
+
+    def parallel(*args, **kwargs):
+        started.append(args)
+        return joblib.Parallel(*args, **kwargs)
+
+    monkeypatch.setattr(total_likelihood, "Parallel", parallel)
+    model = BayesianTwoPieceAFT(n_jobs=2, random_state=0)
+    with joblib.parallel_config(backend="threading"):
+        cross_validate(model, *large, cv=4, n_jobs=2, scoring=log_score)
+    assert not started
+    model.fit(*large)
+    assert started
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
