@@ -16,7 +16,7 @@ def bridge_evidence(
     log_density: FloatArray,
     rng: np.random.Generator,
 ) -> Evidence:
-    """Apply Meng and Wong's (1996) estimator to chains that lie end to end.
+    """Solve the optimal bridge's equation, for chains that lie end to end.
 
     Half the points shape the other end of the bridge and the rest cross it: using
     any for both would bias the result.

@@ -1,9 +1,9 @@
 """The independence sampler: all proposals at once, from an adapted density.
 
 Each proposal enters the chain a random number of times whose mean is proportional
-to its importance weight: the self-regenerative chain of Sahu and Zhigljavsky (2003),
-with systematic counts. It wastes fewer proposals than Metropolis–Hastings does, and
-since repeats stay adjacent the usual ESS and R-hat see them.
+to its importance weight (a self-regenerative chain, with systematic counts). That
+wastes fewer proposals than Metropolis–Hastings does, and since repeats stay adjacent
+the usual ESS and R-hat see them.
 """
 
 import numpy as np

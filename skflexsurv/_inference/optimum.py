@@ -71,7 +71,7 @@ def _ascend(
     """Run BFGS from each column of ``points``, all in one batch.
 
     Steps are accepted on the weak Wolfe conditions, with which BFGS also converges
-    on kinks and walls (Lewis and Overton, 2013); SciPy's stops at the first one.
+    on kinks and walls; SciPy's stops at the first one.
     """
     dimension, count = points.shape
     value, gradient = objective(points)

@@ -146,7 +146,7 @@ class Walkers:
     def _shuffle(self) -> None:
         """Rotate with no force, by an angle of any size, leaving a t invariant.
 
-        This is Crank–Nicolson with a t for its reference (Kamatani, 2018), which
+        This is preconditioned Crank–Nicolson with a t for its reference, which
         also copes with the heavy tails that stall the rotation about a normal.
         """
         rng, old = self.rng, self._state

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtr
 
-from skflexsurv._typing import FloatArray
+from skflexsurv._typing import FloatArray, IntArray
 
 _KNOTS = np.arange(-3.0, 4.0)
 _LEVELS = ndtr(_KNOTS[1:] - 0.5)  # the inner knots' slopes are spacings of these
@@ -98,6 +98,6 @@ class Warp:
         pieces[3, :, 1:-1] = np.diff(self.slopes)
         return pieces
 
-    def _pieces_at(self, piece: FloatArray) -> FloatArray:
+    def _pieces_at(self, piece: IntArray) -> FloatArray:
         first = (len(_KNOTS) + 1) * np.arange(len(self))[:, None]
         return self._pieces.reshape(4, -1).take(piece + first, axis=1, mode="clip")
