@@ -34,9 +34,7 @@ def sample_hmc(walkers: Walkers, promise: Promise, awkward: bool) -> Sample:
     while True:
         if awkward and not walkers.shuffles:
             _explore(walkers)
-            moves = max(
-                1.5 * n_kept, 2.5 * min(posterior.dimension, 24) * walkers.count
-            )
+            moves = max(n_kept, 2.5 * min(posterior.dimension, 24) * walkers.count)
         affordable = (budget - walkers.cost) / walkers.sweep_cost
         sweeps = max(
             int(min(moves / walkers.count, affordable)), -(-n_kept // walkers.count)

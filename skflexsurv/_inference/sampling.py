@@ -17,13 +17,13 @@ from skflexsurv._inference.progress import Progress
 from skflexsurv._inference.proposal import Proposal
 from skflexsurv._inference.sample import Promise, Sample, Shortfall
 from skflexsurv._inference.transport import Transport
+from skflexsurv._inference.walkers import FEW_DIMENSIONS
 from skflexsurv._threads import serial_blas
 from skflexsurv._typing import FloatArray
 from skflexsurv.exceptions import ImproperPosteriorError
 
 SAMPLERS = ("auto", "independence", "hmc")
 
-_FEW_DIMENSIONS = 12
 _COLLAPSED = 1e-5  # of the least-squares residuals' spread
 
 
@@ -74,7 +74,7 @@ def _sample(
             return sample
     walkers, proposal = warm_up(transport, rng)
     # In few dimensions proposals fail for an odd shape, not for want of a good start.
-    awkward = automatic and transport.posterior.dimension <= _FEW_DIMENSIONS
+    awkward = automatic and transport.posterior.dimension <= FEW_DIMENSIONS
     if automatic and not awkward:
         sample = sample_independently(proposal, promise, rng, True, worth=500)
         if sample is not None:

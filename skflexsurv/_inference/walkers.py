@@ -12,6 +12,8 @@ import numpy as np
 from skflexsurv._inference.transport import Transport
 from skflexsurv._typing import BoolArray, FloatArray
 
+FEW_DIMENSIONS = 12
+
 _QUARTER_TURN = np.pi / 2
 _TARGET_ACCEPTANCE = 0.8
 _MOST_STEPS = 24
@@ -59,16 +61,17 @@ class Walkers:
 
     @property
     def n_steps(self) -> int:
-        """Gradients in a trajectory."""
-        most = _MOST_STEPS_WHILE_SHUFFLING if self.shuffles else _MOST_STEPS
-        return min(int(np.ceil(0.95 * _QUARTER_TURN / self._step)), most)
+        """Gradients in a trajectory; none where shuffles do better for the cost."""
+        wanted = int(np.ceil(0.95 * _QUARTER_TURN / self._step))
+        if not self.shuffles:
+            return min(wanted, _MOST_STEPS)
+        few = self.transport.posterior.dimension <= FEW_DIMENSIONS
+        return 0 if few else min(wanted, _MOST_STEPS_WHILE_SHUFFLING)
 
     @property
     def sweep_cost(self) -> int:
         """The work of moving every walker once."""
-        return self.count * (
-            _GRADIENT_COST * (self.n_steps + (self.shuffles > 0)) + self.shuffles
-        )
+        return self.count * (_GRADIENT_COST * self.n_steps + self.shuffles)
 
     def adopt(self, transport: Transport) -> None:
         """Change transport; the walkers keep their place in the posterior."""
@@ -78,7 +81,7 @@ class Walkers:
 
     def start_shuffling(self, count: int) -> None:
         """Add the gradient-free moves, and grow to ``count`` walkers."""
-        self.shuffles, self.count = min(len(self._force) + 2, _MOST_SHUFFLES), count
+        self.shuffles, self.count = min(2 * len(self._force), _MOST_SHUFFLES), count
         self.adopt(self.transport)
 
     def tune(self, sweeps: int) -> FloatArray:
@@ -112,12 +115,13 @@ class Walkers:
 
     def _sweep(self) -> FloatArray:
         self.cost += self.sweep_cost
-        acceptance = self._glide()
+        for _ in range(self.shuffles):
+            self._shuffle()
+        if not self.n_steps:
+            return np.full(self.count, _TARGET_ACCEPTANCE)
         if self.shuffles:
-            for _ in range(self.shuffles):
-                self._shuffle()
             _, self._force = self._with_force(self._state.position)
-        return acceptance
+        return self._glide()
 
     def _glide(self) -> FloatArray:
         """Take a Hamiltonian trajectory; return the acceptance probabilities."""
