@@ -110,7 +110,7 @@ class _Fold:
         event = outcomes.lower == outcomes.upper
         for wrong, what in (
             (~event & (outcomes.upper < np.inf), "left or interval censoring"),
-            (outcomes.entry > 0, "delayed entry"),
+            (np.isfinite(outcomes.entry) & (outcomes.entry != 0), "delayed entry"),
         ):
             if (wrong & self.used).any():
                 raise ValueError(
@@ -163,8 +163,10 @@ def _longevity(estimator: Any, X: Any) -> FloatArray:
         )
     if _predicts_risk(estimator):
         return -predicted
-    # On the log scale, what counts as a tie does not depend on the unit of time.
-    return np.log(predicted) if (predicted > 0).all() else predicted
+    # What counts as a tie must not depend on the response's unit.
+    if getattr(estimator, "_log_time", True) and (predicted > 0).all():
+        return np.log(predicted)
+    return predicted / (max(np.ptp(predicted), 1e-5 * np.abs(predicted).max()) or 1)
 
 
 def _survival(curves: Any, times: FloatArray) -> FloatArray:

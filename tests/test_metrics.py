@@ -246,3 +246,22 @@ def test_log_score_sees_through_feature_elimination():
     selector = RFE(model, n_features_to_select=2).fit(X, y)
     kept = X[:, selector.support_]
     assert log_score(selector, X, y) == log_score(model.fit(kept, y), kept, y)
+
+
+@pytest.mark.parametrize(("factor", "shift"), [(1e-10, 0), (1, 1e7)])
+def test_a_real_response_is_ranked_in_any_unit(factor, shift):
+    X, y = simulate()
+    scores = []
+    for values in (np.log(y["time"]), np.log(y["time"]) * factor + shift):
+        target = make_target(time=values, event=y["event"])
+        model = BayesianTwoPieceRegressor(random_state=0).fit(X, target)
+        scores.append(concordance_ipcw_score(model, X, target))
+    assert scores[1] == pytest.approx(scores[0], abs=0.002)
+
+
+def test_delayed_entry_below_zero_is_refused_too():
+    X, y = simulate()
+    model = BayesianTwoPieceRegressor(n_draws=400, random_state=0).fit(X, y)
+    target = make_target(time=y["time"], event=y["event"], entry=-1)
+    with pytest.raises(ValueError, match="delayed entry"):
+        concordance_ipcw_score(model, X, target)

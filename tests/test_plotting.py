@@ -239,3 +239,12 @@ def test_refusals(ax):
         KaplanMeierDisplay.from_estimator(
             model, X[:1], make_target(lower=[1], upper=[2]), ax=ax
         )
+
+
+def test_time_ratios_that_overflow_can_be_drawn(ax):
+    model, X, y = fitted("logistic")
+    model = clone(model).fit(X * [1e-6, 1, 1], y)
+    display = TimeRatioDisplay.from_estimator(model, ax=ax)
+    assert display.ratios["time_ratio"].iloc[0] == np.inf
+    assert len(ax.lines[0].get_xdata()) == 3
+    display.figure_.savefig(io.BytesIO())

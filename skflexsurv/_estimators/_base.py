@@ -104,11 +104,6 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
     def _error_model(self, proper_scale: InverseGammaPrior | None) -> ErrorModel:
         """Return the model under the proper prior or, given None, the flat one."""
 
-    @staticmethod
-    @abstractmethod
-    def _fixed_values(model: Any) -> dict[str, float]:
-        """Return the parameters that the model holds fixed, as they are reported."""
-
     def fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Self:
@@ -165,7 +160,7 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         if reset and len(getattr(X, "shape", ())) == 2:  # before anything is copied
             check_fit_size(X.shape[0], X.shape[1], self.n_draws)
         if isinstance(X, np.ma.MaskedArray):  # scikit-learn would ignore the mask
-            X = X.astype(float).filled(np.nan)
+            X = np.ma.filled(X.astype(float), np.nan)
         X = validate_data(
             self,
             X,
@@ -291,7 +286,7 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         self._fit = fit
         self._cache: dict[str, Any] = {}
         self.posterior_ = {name: v.copy() for name, v in fit.posterior.items()}
-        points: dict[str, Any] = self._fixed_values(fit.draws.model)
+        points: dict[str, Any] = fit.draws.model.report_fixed()
         for name in self.posterior_.keys() & _POINTS:
             median = np.median(self.posterior_[name], axis=(0, 1))
             points[name] = median if name == "coef" else float(median)

@@ -21,13 +21,13 @@ def response_units(observations: Observations) -> tuple[float, float]:
     """Return the centre and the sd by which the response is standardised."""
     rows = observations[observations.informative]
     typical = observations.typical
-    center = np.average(typical, weights=rows.weight)
+    centre = np.average(typical, weights=rows.weight)
     width = np.where(rows.censoring == Censoring.INTERVAL, rows.upper - rows.lower, 0)
-    variance = np.average((typical - center) ** 2 + width**2 / 12, weights=rows.weight)
-    if np.sqrt(variance) > 1e-12 * abs(center) + 1e-12 * observations.log_time:
-        return float(center), float(np.sqrt(variance))
+    variance = np.average((typical - centre) ** 2 + width**2 / 12, weights=rows.weight)
+    if np.sqrt(variance) > 1e-12 * abs(centre) + 1e-12 * observations.log_time:
+        return float(centre), float(np.sqrt(variance))
     # Equal responses: log times are free of units, and other values set their own.
-    return float(center), 1.0 if observations.log_time else float(abs(center) or 1)
+    return float(centre), 1.0 if observations.log_time else float(abs(centre) or 1)
 
 
 def automatic_coef_sd(n_columns: int, observations: Observations) -> float:
@@ -42,8 +42,8 @@ def proper_prior(
     observations: Observations, coef_sd: float, fixed_scale: float | None
 ) -> tuple[NormalPrior, InverseGammaPrior]:
     """Return the priors on the location and on the scale."""
-    center, unit = response_units(observations)
+    centre, unit = response_units(observations)
     unit = max(unit, fixed_scale or 0.0)  # the location is no sharper than the errors
     shape, rate = SCALE_PRIOR
-    location = NormalPrior(center, INTERCEPT_SD * unit, coef_sd * unit)
+    location = NormalPrior(centre, INTERCEPT_SD * unit, coef_sd * unit)
     return location, InverseGammaPrior(shape, rate * unit)

@@ -126,7 +126,3 @@ class RMWAFTRegressor(AFTPredictionMixin, OutlierMixin, BaseModel):
             self.cv_prior,
             float(self.cv_prior_mean),
         )
-
-    @staticmethod
-    def _fixed_values(model: RateMixtureModel) -> dict[str, float]:
-        return {} if model.shape is None else {"shape": model.shape}

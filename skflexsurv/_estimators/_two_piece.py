@@ -1,9 +1,8 @@
 """Regression with two-piece errors, on log time or on a real response."""
 
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from skflexsurv._estimators._assessed import AssessmentMixin
@@ -11,7 +10,7 @@ from skflexsurv._estimators._base import PAIR, BaseModel, Seed, positive_pair
 from skflexsurv._estimators._docstrings import public_estimator
 from skflexsurv._estimators._predictive import AFTPredictionMixin, LinearPredictionMixin
 from skflexsurv._estimators._proper_prior import SKEW_PRIOR
-from skflexsurv.families import Baseline, StudentT, get_baseline
+from skflexsurv.families import Baseline, get_baseline
 from skflexsurv.families._priors import InverseGammaPrior, PowerPrior
 from skflexsurv.families._two_piece import TwoPieceModel
 
@@ -34,6 +33,22 @@ class _TwoPiece(AssessmentMixin, BaseModel):
     scale_prior_power: float
     skew_parameterization: str
 
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, the family's own included, as in ``family__df=4``.
+
+        Returns
+        -------
+        self : object
+        """
+        nested = [name for name in params if name.startswith("family__")]
+        if nested:  # a family is immutable, so it is replaced
+            family = get_baseline(params.get("family", self.family))
+            own = {name.removeprefix("family__"): params.pop(name) for name in nested}
+            if unknown := sorted(own.keys() - vars(family).keys()):
+                raise ValueError(f"family={family!r} has no parameter {unknown[0]!r}.")
+            params["family"] = type(family)(**{**vars(family), **own})
+        return super().set_params(**params)
+
     def _error_model(self, proper_scale: InverseGammaPrior | None) -> TwoPieceModel:
         if isinstance(self.skew_prior, str):
             skew_prior = SKEW_PRIOR if proper_scale else _JEFFREYS
@@ -46,18 +61,6 @@ class _TwoPiece(AssessmentMixin, BaseModel):
             proper_scale or PowerPrior(float(self.scale_prior_power)),
             self.skew_parameterization,
         )
-
-    @staticmethod
-    def _fixed_values(model: TwoPieceModel) -> dict[str, float]:
-        values = {}
-        if (skew := model.skew) is not None:
-            epsilon = model.parameterization == "epsilon"
-            values["skew"] = (
-                skew if epsilon else float(np.sqrt((1 - skew) / (1 + skew)))
-            )
-        if isinstance(model.baseline, StudentT) and model.baseline.df != "estimate":
-            values["df"] = float(model.baseline.df)
-        return values
 
 
 @public_estimator

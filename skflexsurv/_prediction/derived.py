@@ -1,6 +1,6 @@
 """Distributions built on others: the time remaining, and a population's average."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,14 +8,14 @@ import numpy as np
 
 from skflexsurv._blocks import blocks, log_mean_exp
 from skflexsurv._prediction.law import Law
-from skflexsurv._prediction.mixture import tiles
 from skflexsurv._prediction.posterior import Precision
 from skflexsurv._typing import FloatArray, IntArray
 
 _TINY = -40.0  # below this log, a probability equals its cumulative hazard
 
 
-def _log_difference(larger: FloatArray, smaller: FloatArray) -> FloatArray:
+def _log_growth(larger: FloatArray, smaller: FloatArray) -> FloatArray:
+    """Return the log of a cumulative hazard's rise, kept positive despite rounding."""
     growth = np.fmax(larger - smaller, np.finfo(float).tiny)
     return larger + np.log(-np.expm1(-growth))
 
@@ -76,7 +76,7 @@ class Residual(Law):
 
     def log_h(self, u: FloatArray) -> FloatArray:
         total, log_share = self._total(u)
-        return _log_difference(self.whole.log_h(total), self.spent[:, None]) + log_share
+        return _log_growth(self.whole.log_h(total), self.spent[:, None]) + log_share
 
     def shared_log_h(self, points: FloatArray) -> FloatArray:
         if not self.common:
@@ -85,10 +85,7 @@ class Residual(Law):
             return self.whole.shared_log_h(points)
         total, log_share = self[:1]._total(points[None])
         log_h = self.whole.shared_log_h(np.append(self.elapsed[0], total))
-        return _log_difference(log_h[:, 1:], log_h[:, :1]) + log_share
-
-    def _tiles(self, shape: tuple[int, ...]) -> Iterator[tuple[slice, slice]]:
-        return self.whole._tiles(shape)
+        return _log_growth(log_h[:, 1:], log_h[:, :1]) + log_share
 
     def log_sf_by_draw(self, u: FloatArray) -> FloatArray:
         total, log_share = self._total(u)
@@ -149,10 +146,6 @@ class Average(Law):
     def shared_log_h(self, points: FloatArray) -> FloatArray:
         log_h = self._average(points, type(self.members).shared_log_h)
         return np.tile(log_h, (len(self), 1))
-
-    def _tiles(self, shape: tuple[int, ...]) -> Iterator[tuple[slice, slice]]:
-        # Each piece costs a pass over the members, so it is larger than the cache.
-        return tiles(shape, len(self.posterior.draws) // 32)
 
     def log_sf_by_draw(self, u: FloatArray) -> FloatArray:
         survival = self.members.mean_survival_by_draw(self.share, u.ravel())

@@ -11,8 +11,8 @@ from scipy.sparse import csr_array
 
 from skflexsurv._blocks import blocks
 from skflexsurv._inference.draws import Draws
-from skflexsurv._prediction.mixture import log_h_of_mean, off_range
-from skflexsurv._typing import FloatArray
+from skflexsurv._prediction.mixture import TILE_DRAWS, log_h_of_mean
+from skflexsurv._typing import FloatArray, IntArray
 
 # Gaps as shares of the curves' spread. The first is for a single draw, and leaves an
 # sd of about 1e-4 in a survival probability; the second leaves a bias of that size.
@@ -43,7 +43,8 @@ def shared_log_h(
     gap = _ROUNDING_GAP * spread * np.sqrt(len(draws))
     offsets = np.arange(len(draws)) * _GOLDEN % 1
     survival = np.zeros((len(X), len(points)))
-    for some in blocks(len(draws), max(len(X), len(points)), _BLOCK_SIZE):
+    per_draw = min(len(X) * len(points), _BLOCK_SIZE // TILE_DRAWS)
+    for some in blocks(len(draws), max(len(X), len(points), per_draw), _BLOCK_SIZE):
         part, offset = draws[some], offsets[some]
         cell = np.rint(part.location(X) / gap - offset)
         first = cell.min(axis=0)
@@ -62,16 +63,12 @@ def shared_log_h(
             (np.ones(index.size), index.ravel(), starts), (len(X), lattice.size)
         )
         survival += lookup @ table.reshape(lattice.size, -1)
-    survival /= len(draws)
 
-    log_h = np.log(-np.log(survival))
-    row, point = np.nonzero(np.logical_or(*off_range(survival)))
-    for some in blocks(len(row), len(draws)):
-        at = row[some], point[some]
-        location = (np.rint(draws.location(X[at[0]]) / gap - offsets) + offsets) * gap
-        z = (points[at[1], None] - location) / draws.scale
-        log_h[at] = log_h_of_mean(survival[at], draws.errors, z)
-    return log_h
+    def z_at(row: IntArray, point: IntArray) -> FloatArray:
+        location = (np.rint(draws.location(X[row]) / gap - offsets) + offsets) * gap
+        return (points[point, None] - location) / draws.scale
+
+    return log_h_of_mean(survival / len(draws), draws, z_at)
 
 
 def mean_survival_by_draw(

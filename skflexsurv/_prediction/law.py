@@ -26,7 +26,7 @@ def _unit_quadrature() -> tuple[FloatArray, FloatArray]:
     return (nodes + 1) / 2, weights / 2
 
 
-def central_limits(values: np.ndarray, level: float) -> FloatArray:
+def central_limits(values: FloatArray, level: float) -> FloatArray:
     """Return the central interval of the last axis, stacked along a new first one."""
     ordered = np.sort(values)  # vectorised, and so quicker than np.quantile's selection
     tail = round((values.shape[-1] - 1) * (1 - level) / 2)
@@ -74,7 +74,7 @@ class Law(ABC):
         """Return the rows' weighted mean survival, of shape (points, draws)."""
         u = np.broadcast_to(points, (len(self), len(points)))
         survival = np.zeros((len(points), len(self.posterior.draws)))
-        for rows, some in tiles(u.shape, survival.shape[1]):
+        for rows, some in self._tiles(u.shape):
             values = np.exp(self[rows].log_sf_by_draw(u[rows, some]))
             survival[some] += np.tensordot(share[rows], values, 1)
         return survival
@@ -177,8 +177,8 @@ class Law(ABC):
         return u.reshape(shape), weight.reshape(shape), np.exp(middle - _MEAN_DEPTH)
 
     def _tiles(self, shape: tuple[int, ...]) -> Iterator[tuple[slice, slice]]:
-        """Cut rows × points into pieces for `log_sf_by_draw`."""
-        return tiles(shape, len(self.posterior.draws))
+        """Cut rows × points into pieces for `log_sf_by_draw`, of some 8 MB each."""
+        return tiles(shape, len(self.posterior.draws) // 32)
 
     def _limits(
         self,
@@ -189,10 +189,9 @@ class Law(ABC):
         """Return the log of a positive quantity's credible limits at each point."""
         limits = np.empty((2, *u.shape))
         for rows, points in self._tiles(u.shape):
-            values = np.log(by_draw(self[rows], u[rows, points]).clip(0, np.inf))
-            # Logarithms fit single precision, which sorts several times faster.
-            limits[:, rows, points] = central_limits(values.astype(np.float32), level)
-        return limits
+            values = by_draw(self[rows], u[rows, points])
+            limits[:, rows, points] = central_limits(values, level)
+        return np.log(limits.clip(0, None))
 
     def band(self, u: FloatArray, level: float) -> FloatArray:
         """Return credible limits of ``log_h``, of shape (2, rows, points)."""

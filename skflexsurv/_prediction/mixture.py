@@ -5,14 +5,17 @@ distribution is described by ``log_h``, the logarithm of its cumulative hazard. 
 function is increasing, close to linear, and keeps its precision in both tails.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from skflexsurv._blocks import blocks, log_mean_exp
+from skflexsurv._blocks import TILE_SIZE, blocks, log_mean_exp
 from skflexsurv._inference.draws import Draws
-from skflexsurv._typing import BoolArray, FloatArray
-from skflexsurv.families._errors import ErrorDistribution
+from skflexsurv._typing import BoolArray, FloatArray, IntArray
+
+# The families' tables are quickest with many points for each draw, so a tile holds no
+# more draws than this if it can help it.
+TILE_DRAWS = 128
 
 
 def tiles(shape: tuple[int, ...], n_draws: int) -> Iterator[tuple[slice, slice]]:
@@ -35,32 +38,46 @@ def standardise(draws: Draws, X: FloatArray, u: FloatArray) -> FloatArray:
     return z
 
 
-def off_range(survival: FloatArray) -> tuple[BoolArray, BoolArray]:
-    """Return where a mean survival has lost its digits, and where it underflows."""
-    return survival > 1 - 1e-7, survival < 1e-250
+def draw_blocks(draws: Draws, n_points: int) -> Iterator[tuple[slice, Draws]]:
+    """Cut the draws into parts that, at so many points each, fit the cache."""
+    if len(draws) * n_points <= TILE_SIZE:
+        return iter([(slice(None), draws)])
+    return ((some, draws[some]) for some in blocks(len(draws), n_points))
 
 
 def log_h_of_mean(
-    survival: FloatArray, errors: ErrorDistribution, z: FloatArray
+    survival: FloatArray, draws: Draws, z_at: Callable[[IntArray, IntArray], FloatArray]
 ) -> FloatArray:
-    """Convert the mean survival at ``z``, of shape (points, draws), to ``log_h``."""
+    """Convert a mean survival, of shape (rows, points), to ``log_h``.
+
+    Where it has lost its digits or underflows, the mean is taken again in logarithms,
+    from the errors ``z_at(rows, points)``, of shape (pairs, draws).
+    """
     log_h = np.log(-np.log(survival))
-    early, late = off_range(survival)
-    if early.any():
-        log_cdf = log_mean_exp(errors.logcdf(z[early]))
-        log_h[early] = log_cdf + np.exp(log_cdf) / 2  # -log(1 - F), as a series
-    if late.any():
-        log_h[late] = np.log(-log_mean_exp(errors.logsf(z[late])))
+
+    def pairs(selected: BoolArray) -> Iterator[tuple[IntArray, IntArray]]:
+        row, point = np.nonzero(selected)
+        return ((row[some], point[some]) for some in blocks(len(row), len(draws)))
+
+    for at in pairs(survival > 1 - 1e-7):
+        log_cdf = log_mean_exp(draws.errors.logcdf(z_at(*at)))
+        log_h[at] = log_cdf + np.exp(log_cdf) / 2  # -log(1 - F), as a series
+    for at in pairs(survival < 1e-250):
+        log_h[at] = np.log(-log_mean_exp(draws.errors.logsf(z_at(*at))))
     return log_h
 
 
 def mixture_log_h(draws: Draws, X: FloatArray, u: FloatArray) -> FloatArray:
     """Return the mixture's log cumulative hazard at ``u``, of shape (rows, points)."""
-    errors, weight = draws.errors, np.full(len(draws), 1 / len(draws))
-    result = np.empty(u.shape)
-    for rows, points in tiles(u.shape, len(draws)):
-        z = standardise(draws, X[rows], u[rows, points])
-        flat = z.reshape(-1, len(draws))
-        log_h = log_h_of_mean(errors.sf(flat) @ weight, errors, flat)
-        result[rows, points] = log_h.reshape(z.shape[:2])
-    return result
+    total = np.zeros(u.shape)
+    for rows, points in tiles(u.shape, min(len(draws), TILE_DRAWS)):
+        tile = u[rows, points]
+        for _, part in draw_blocks(draws, tile.size):
+            z = standardise(part, X[rows], tile).reshape(tile.size, -1)
+            survival = part.errors.sf(z) @ np.ones(len(part))
+            total[rows, points] += survival.reshape(tile.shape)
+
+    def z_at(row: IntArray, point: IntArray) -> FloatArray:
+        return standardise(draws, X[row], u[row, point, None])[:, 0]
+
+    return log_h_of_mean(total / len(draws), draws, z_at)

@@ -49,6 +49,8 @@ class Posterior:
         location and the centre's.
     spread : float
         The interquartile range of a typical draw's errors.
+    short_side : float
+        Roughly the length of the errors' shorter side: 1 without skew, 0 at its ends.
     unit : float
         What an error in the modelled response is measured against.
     difference_step : float
@@ -68,6 +70,7 @@ class Posterior:
         self._few = draws[:: max(len(draws) // 16, 1)]
         lower, upper = (self._error_quantile(q) for q in (0.25, 0.75))
         self.spread = float(np.median(upper - lower))
+        self.short_side = float(np.median(draws.model.location_width(draws.form)) ** 2)
         self.unit = 1.0 if log_time else self.spread
         self.difference_step = 1e-5 * min(self.spread, 1)
         compressible = len(centre) * _MIN_DRAWS_PER_COLUMN <= len(draws)

@@ -12,7 +12,7 @@ from skflexsurv._inference.draws import Draws
 from skflexsurv._inference.likelihood import pointwise_log_likelihood
 from skflexsurv._prediction import lattice
 from skflexsurv._prediction.law import Law, central_limits
-from skflexsurv._prediction.mixture import mixture_log_h, standardise
+from skflexsurv._prediction.mixture import draw_blocks, mixture_log_h, standardise
 from skflexsurv._prediction.posterior import Posterior, Precision
 from skflexsurv._typing import FloatArray, IntArray
 
@@ -56,6 +56,8 @@ class Rows(Law):
 
     def shared_log_h(self, points: FloatArray) -> FloatArray:
         result, spread = np.empty((len(self), len(points))), self.posterior.spread
+        if self.precision is not Precision.BODY:  # slopes must follow a steep side
+            spread *= self.posterior.short_side
         for rows, draws in self._groups():
             result[rows] = lattice.shared_log_h(draws, self.X[rows], points, spread)
         return result
@@ -68,7 +70,10 @@ class Rows(Law):
 
     def log_sf_by_draw(self, u: FloatArray) -> FloatArray:
         draws = self.posterior.draws
-        return draws.errors.logsf(standardise(draws, self.X, u))
+        result = np.empty((*u.shape, len(draws)))
+        for some, part in draw_blocks(draws, u.size):
+            result[..., some] = part.errors.logsf(standardise(part, self.X, u))
+        return result
 
     def guess(self, q: float) -> FloatArray:
         return self.posterior.guess(self.X, q)

@@ -111,6 +111,10 @@ class ErrorModel(ABC):
     def report(self, form: FloatArray, scale: FloatArray) -> dict[str, FloatArray]:
         """Return the estimated parameters as users see them, by name."""
 
+    @abstractmethod
+    def report_fixed(self) -> dict[str, float]:
+        """Return the parameters that are held fixed, likewise."""
+
     def location_width(self, form: FloatArray) -> FloatArray:
         """Return how the coefficients' posterior sd grows with the form, roughly."""
         return np.ones(form.shape[1])

@@ -73,14 +73,14 @@ class Mixing(Family):
 
         z, theta = np.broadcast_arrays(z, theta)
         result = np.full(z.shape, np.nan)
-        far = np.asarray(z + self._log_center(theta) < _FAR_LEFT)
+        far = np.asarray(z + self._log_centre(theta) < _FAR_LEFT)
         result[far] = self._far_left(k, z[far], theta[far])
         rest = np.isnan(result)
         z, theta = z[rest], theta[rest]
         if k:
             result[rest] = log_integral(above, REACH + np.abs(z), z, theta)
         else:
-            result[rest] = log_survival(above, below, z, theta, self._log_center(theta))
+            result[rest] = log_survival(above, below, z, theta, self._log_centre(theta))
         return result
 
     def _far_left(self, k: int, z: FloatArray, theta: FloatArray) -> FloatArray:
@@ -133,7 +133,7 @@ class Mixing(Family):
         bound = self.min_theta(scale)
         return bound + np.where(bound > 0, bound, 1.0) * np.exp(free)
 
-    def _log_center(self, theta: FloatArray) -> FloatArray | float:
+    def _log_centre(self, theta: FloatArray) -> FloatArray | float:
         """Return a typical log frailty."""
         return 0.0
 
@@ -151,12 +151,12 @@ def log_survival(
     below: Kernel,
     z: FloatArray,
     theta: FloatArray,
-    log_center: FloatArray | float,
+    log_centre: FloatArray | float,
 ) -> FloatArray:
     """Integrate whichever of the two tails is small, so that both are accurate."""
     z, theta = np.broadcast_arrays(z, theta)
     result = np.zeros(z.shape)
-    early = np.asarray(z + log_center < 0)
+    early = np.asarray(z + log_centre < 0)
     log_cdf = log_integral(below, REACH, z[early], theta[early])
     result[early] = np.log1p(-np.exp(log_cdf))
     late = ~(early & (result > -2))

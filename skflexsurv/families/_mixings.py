@@ -97,7 +97,7 @@ class InverseGammaMixing(Mixing):
 
     def logpdf(self, u: FloatArray, theta: FloatArray) -> FloatArray:
         """Return the log density of the log frailty."""
-        return GammaMixing().logpdf(self._log_center(theta) - u, theta)
+        return GammaMixing().logpdf(self._log_centre(theta) - u, theta)
 
     def min_theta(self, scale: FloatArray) -> float:
         """Return the bound above which the frailty has a mean."""
@@ -144,7 +144,7 @@ class InverseGammaMixing(Mixing):
         """Return the dispersion at ``theta = 1``."""
         return log_gamma_curvature(1.0, scale)
 
-    def _log_center(self, theta: FloatArray) -> FloatArray:
+    def _log_centre(self, theta: FloatArray) -> FloatArray:
         return -np.log(theta)
 
 

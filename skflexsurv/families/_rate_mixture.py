@@ -49,7 +49,7 @@ class RateMixtureErrors(ErrorDistribution):
             return _exact_log_term(self.mixing, k, z, self.theta)
         table = cached_table((self.mixing._key(), k), lambda: _tabulate(self.mixing, k))
         form = (self.theta,) if self.mixing.has_theta else ()
-        standard = z + self.mixing._log_center(self.theta)
+        standard = z + self.mixing._log_centre(self.theta)
         return table(standard * (1 / self.mixing._spread(self.theta)), *form)
 
     def logpdf(self, z: FloatArray) -> FloatArray:
@@ -75,14 +75,14 @@ class RateMixtureErrors(ErrorDistribution):
         z = self.mixing._invert(hazard, self.theta)
         if z is not None:
             return z
-        center = self.mixing._log_center(self.theta)
+        centre = self.mixing._log_centre(self.theta)
         spread = self.mixing._spread(self.theta)
 
         def log_hazard(standard: FloatArray) -> FloatArray:
-            return np.log(-self.logsf(standard * spread - center))
+            return np.log(-self.logsf(standard * spread - centre))
 
         target = np.log(hazard)
-        return solve_increasing(log_hazard, target, target) * spread - center
+        return solve_increasing(log_hazard, target, target) * spread - centre
 
     def mean(self) -> FloatArray:
         power = 1e-5
@@ -102,7 +102,7 @@ def _exact_log_term(
 def _tabulate(mixing: Mixing, k: int) -> Table:
     def exact(standard: FloatArray, *form: FloatArray) -> FloatArray:
         theta = form[0] if form else np.ones(1)
-        z = standard * mixing._spread(theta) - mixing._log_center(theta)
+        z = standard * mixing._spread(theta) - mixing._log_centre(theta)
         return _exact_log_term(mixing, k, z, theta)
 
     form_axis = mixing._log_theta_axis if mixing.has_theta else None
@@ -186,3 +186,6 @@ class RateMixtureModel(ErrorModel):
             if self.mixing.has_theta or np.isfinite(cv).all():
                 values["cv"] = cv
         return values
+
+    def report_fixed(self) -> dict[str, float]:
+        return {} if self.shape is None else {"shape": self.shape}

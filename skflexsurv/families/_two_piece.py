@@ -213,11 +213,24 @@ class TwoPieceModel(ErrorModel):
             return scale
         return scale * self.location_width(form)
 
+    def _reported_skew(self, skew: FloatArray) -> FloatArray:
+        if self.parameterization == "epsilon":
+            return skew
+        return np.sqrt((1 - skew) / (1 + skew))
+
     def report(self, form: FloatArray, scale: FloatArray) -> dict[str, FloatArray]:
         values = {"scale": self._reported_scale(form, scale)}
         values.update(zip(self.form_names, form, strict=True))
-        if self.skew is None and self.parameterization != "epsilon":
-            values["skew"] = np.sqrt((1 - form[0]) / (1 + form[0]))
+        if self.skew is None:
+            values["skew"] = self._reported_skew(form[0])
+        return values
+
+    def report_fixed(self) -> dict[str, float]:
+        values = {}
+        if self.skew is not None:
+            values["skew"] = float(self._reported_skew(np.array(self.skew)))
+        if isinstance(self.baseline, StudentT) and self._df_prior is None:
+            values["df"] = float(self.baseline.df)
         return values
 
     def location_width(self, form: FloatArray) -> FloatArray:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MAX_RATIOS = 30
+_RATIO_RANGE = 1e-30, 1e30  # a column in tiny units has ratios that overflow
 _MAX_TRACED_COEFFICIENTS = 5
 _MAX_TRACED_CHAINS = 4
 _RATIO_COLUMNS = ["time_ratio", "time_ratio_lower", "time_ratio_upper"]
@@ -105,7 +106,8 @@ class TimeRatioDisplay(Display):
             )
         if features is not None:
             return cls(_select(ratios, features, "features"), level).plot(ax)
-        middle, lower, upper = (np.log(ratios[column]) for column in _RATIO_COLUMNS)
+        logs = np.log(ratios.clip(*_RATIO_RANGE))
+        middle, lower, upper = (logs[column] for column in _RATIO_COLUMNS)
         clarity = (middle.abs() / (upper - lower)).groupby("feature").max()
         shown = ratios.index.isin(clarity.nlargest(_MAX_RATIOS).index, level="feature")
         return cls(ratios[shown], level).plot(ax)
@@ -118,7 +120,7 @@ class TimeRatioDisplay(Display):
         ax = axes_or_new(ax, height=1.4 + len(features) * (0.2 + 0.1 * len(models)))
         for number, name in enumerate(models):
             table = self.ratios.xs(name, level=0)
-            middle, lower, upper = table.to_numpy().T
+            middle, lower, upper = table.clip(*_RATIO_RANGE).to_numpy().T
             offset = 0.7 * ((number + 0.5) / len(models) - 0.5)
             y = features.get_indexer(table.index) + offset
             (points,) = ax.plot(middle, y, "o", markersize=4.5, label=str(name))

@@ -289,3 +289,16 @@ def test_laplace_errors_give_quantile_regression(q):
     assert_allclose(mle[["intercept", "x0", "x1"]], expected, atol=0.02)
     sd = model.summary()["sd"][["intercept", "x0", "x1"]]
     assert (np.abs(np.append(model.intercept_, model.coef_) - expected) < sd).all()
+
+
+@pytest.mark.parametrize("family", ["student_t", StudentT(df_prior=5.0)])
+def test_a_search_reaches_the_parameters_of_a_family(family):
+    X, y = right_censored()
+    model = BayesianTwoPieceAFT(family=family, n_draws=400, random_state=0)
+    grid = {"bayesiantwopieceaft__family__df": [4]}
+    best = GridSearchCV(make_pipeline(model), grid, cv=2).fit(X, y).best_estimator_[-1]
+    assert best.df_ == 4
+    assert best.family.df_prior == (10 if isinstance(family, str) else 5)
+    assert model.family is family
+    with pytest.raises(ValueError, match="no parameter 'nu'"):
+        model.set_params(family__nu=4)

@@ -68,6 +68,7 @@ def test_hazard_and_density(name):
         before, after = log_survival(model, [row] * 2, np.outer([1, 1 + 1e-5], times))
         hazard = (before - after) / (1e-5 * times)
         assert_allclose(curve.hazard(times), hazard, rtol=0.01)
+        assert_allclose(curve.hazard(np.tile(times, 2))[:8], hazard, rtol=0.01)
         assert_allclose(curve.density(times), hazard * np.exp(before), rtol=0.01)
 
 
