@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
@@ -18,8 +17,7 @@ def layers(model: Any) -> tuple[list[Pipeline], Any]:
             if len(model) > 1:
                 transformers.append(model[:-1])
             model = model[-1]
-        elif isinstance(model, RFE):
-            check_is_fitted(model)
+        elif hasattr(model, "ranking_"):  # a fitted RFE or RFECV
             transformers.append(Pipeline([("selection", model)]))
             model = model.estimator_
         elif hasattr(model, "refit"):

@@ -10,8 +10,8 @@ from skflexsurv._typing import FloatArray
 # Relaxing costs a pass over all draws for each node and step. It pays while the nodes
 # are few, and dense enough to show the posterior's shape, or when hazards, which are
 # asked for at many times, would otherwise need every draw.
-HAZARD_SIZE = 640
-_RELAXED_SIZES = (64, 128, HAZARD_SIZE)
+HAZARD_SIZES = (16, 64, 128, 640, 1280)
+_RELAXED_SIZES = HAZARD_SIZES[1:]
 _MAX_RELAXED_DIMENSION = 16
 _RELAXATION_STEPS = 8
 

@@ -14,7 +14,7 @@ import numpy as np
 from skflexsurv._blocks import blocks
 from skflexsurv._data.design import Design
 from skflexsurv._inference.draws import Draws
-from skflexsurv._prediction.compression import HAZARD_SIZE, Compressor, whiten
+from skflexsurv._prediction.compression import HAZARD_SIZES, Compressor, whiten
 from skflexsurv._prediction.probes import (
     BodyProbes,
     HazardProbes,
@@ -73,10 +73,7 @@ class Posterior:
         self.short_side = float(np.median(draws.model.location_width(draws.form)) ** 2)
         self.unit = 1.0 if log_time else self.spread
         self.difference_step = 1e-5 * min(self.spread, 1)
-        compressible = len(centre) * _MIN_DRAWS_PER_COLUMN <= len(draws)
-        self.sizes = [
-            size for size in _SIZES if compressible and 3 * size <= len(draws)
-        ]
+        self.sizes = self._worthwhile(_SIZES)
         self._mean_coef = draws.coef.mean(axis=1)
         self._chosen: dict[tuple[int, Precision], Draws] = {}
 
@@ -91,6 +88,10 @@ class Posterior:
             # The median ignores the wide posterior of a rare category's coefficient.
             variance = rank * np.median(whitened.var(axis=1))
         return cls(draws, design.mean, float(np.sqrt(variance)), log_time)
+
+    def _worthwhile(self, sizes: tuple[int, ...]) -> list[int]:
+        compressible = len(self.centre) * _MIN_DRAWS_PER_COLUMN <= len(self.draws)
+        return [size for size in sizes if compressible and 3 * size <= len(self.draws)]
 
     def _error_quantile(self, q: float) -> FloatArray:
         return self._few.scale * self._few.errors.ppf(np.full(len(self._few), q))
@@ -150,7 +151,7 @@ class Posterior:
         probes = precision.value(self.draws, rough, X, self.spread, self.unit)
         needed, sizes = 0.0, self.sizes
         if precision is Precision.HAZARD:
-            sizes = [min(size, HAZARD_SIZE) for size in sizes]
+            sizes = self._worthwhile(HAZARD_SIZES)
         for size in sizes:
             if size >= needed:
                 excess = probes.excess(self.stand_in(size))
