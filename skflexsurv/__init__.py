@@ -9,8 +9,8 @@ from skflexsurv import datasets, distributions, exceptions, families, metrics, p
 from skflexsurv._comparison import compare
 from skflexsurv._data.propriety import Propriety
 from skflexsurv._data.targets import make_target
-from skflexsurv._estimators._rate_mixture import RMWAFTRegressor
-from skflexsurv._estimators._two_piece import (
+from skflexsurv._estimators.rate_mixture import RMWAFTRegressor
+from skflexsurv._estimators.two_piece import (
     BayesianTwoPieceAFT,
     BayesianTwoPieceRegressor,
 )

@@ -10,9 +10,9 @@ import pandas as pd
 from skflexsurv._assessment.criteria import standard_error, total
 from skflexsurv._assessment.pointwise import SMOOTHING_THRESHOLD
 from skflexsurv._data.observations import Observations
-from skflexsurv._estimators._assessed import AssessmentMixin
-from skflexsurv._estimators._rate_mixture import _DIFFUSE
-from skflexsurv._estimators._unwrap import final_estimator
+from skflexsurv._estimators.assessed import AssessmentMixin
+from skflexsurv._estimators.rate_mixture import DIFFUSE_PRIOR
+from skflexsurv._estimators.unwrap import final_estimator
 from skflexsurv._inference.problem import Problem
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._priors import PowerPrior
@@ -181,7 +181,7 @@ def _bayes_factor_obstacle(first: Problem, second: Problem) -> str | None:
         return "scale_prior_power is not 1 and the families differ"
 
     diffuse = [
-        model.shape is None and model.scale_prior == _DIFFUSE
+        model.shape is None and model.scale_prior == DIFFUSE_PRIOR
         for model in models
         if isinstance(model, RateMixtureModel)
     ]

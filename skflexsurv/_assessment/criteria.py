@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from skflexsurv._assessment.blocks import block_log_likelihood, map_blocks
+from skflexsurv._assessment.passes import block_log_likelihood, map_blocks
 from skflexsurv._assessment.pointwise import Pointwise
 from skflexsurv._data.observations import Observations
 from skflexsurv._inference.draws import Draws

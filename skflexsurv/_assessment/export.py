@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from skflexsurv._assessment.blocks import block_log_likelihood, map_blocks
+from skflexsurv._assessment.passes import block_log_likelihood, map_blocks
 from skflexsurv._data.limits import MAX_CELLS
 from skflexsurv._inference.problem import Fit
 

@@ -10,7 +10,8 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from skflexsurv._assessment.blocks import log_mean_exp, map_blocks, tiles
+from skflexsurv._assessment.passes import map_blocks, tiles
+from skflexsurv._blocks import log_mean_exp
 from skflexsurv._data.observations import Censoring, Observations
 from skflexsurv._inference.draws import Draws
 from skflexsurv._inference.problem import Fit

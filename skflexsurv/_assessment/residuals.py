@@ -10,12 +10,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import exprel, ndtri_exp
 
-from skflexsurv._assessment.blocks import (
+from skflexsurv._assessment.passes import (
     block_log_likelihood,
-    log_mean_exp,
     map_blocks,
     tiles,
 )
+from skflexsurv._blocks import log_mean_exp
 from skflexsurv._data.observations import Censoring, Observations
 from skflexsurv._inference.draws import Draws
 from skflexsurv._inference.problem import Fit

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from skflexsurv._data.messages import name_rows
 from skflexsurv._data.targets import read_bounds
-from skflexsurv._estimators._unwrap import transform_to_final
+from skflexsurv._estimators.unwrap import transform_to_final
 from skflexsurv._prediction import SurvivalCurves, arguments
 from skflexsurv._prediction.drawing import MAX_LABELLED, Chart, axes_or_new
 from skflexsurv._prediction.kaplan_meier import Steps, kaplan_meier

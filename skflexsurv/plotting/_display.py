@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 from sklearn.utils.validation import check_is_fitted
 
-from skflexsurv._estimators._assessed import AssessmentMixin
-from skflexsurv._estimators._predictive import AFTPredictionMixin
-from skflexsurv._estimators._unwrap import final_estimator, layers
+from skflexsurv._estimators.assessed import AssessmentMixin
+from skflexsurv._estimators.predictive import AFTPredictionMixin
+from skflexsurv._estimators.unwrap import final_estimator, layers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -15,7 +15,7 @@ from sksurv import datasets
 from sksurv.preprocessing import OneHotEncoder
 
 from skflexsurv import BayesianTwoPieceAFT, RMWAFTRegressor, make_target
-from skflexsurv._estimators import _proper_prior
+from skflexsurv._estimators import proper_prior
 
 ALTERNATIVES = {
     "COEF_SD": [1.0, 2.5, 5.0],
@@ -67,7 +67,7 @@ def splits(n_splits):
 
 def held_out_score(estimator, X, y, size, constants):
     with (
-        patch.multiple(_proper_prior, **constants),
+        patch.multiple(proper_prior, **constants),
         warnings.catch_warnings(action="ignore"),
     ):
         model = estimator(coef_prior="proper", n_draws=400, random_state=0)
@@ -78,7 +78,7 @@ def held_out_score(estimator, X, y, size, constants):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--splits", type=int, default=8)
-    in_use = {name: getattr(_proper_prior, name) for name in ALTERNATIVES}
+    in_use = {name: getattr(proper_prior, name) for name in ALTERNATIVES}
     records = []
     for i, (case, *data) in enumerate(splits(parser.parse_args().splits)):
         estimator = (BayesianTwoPieceAFT, RMWAFTRegressor)[i // 2 % 2]

@@ -19,7 +19,7 @@ from skflexsurv import (
 from skflexsurv._data import propriety
 from skflexsurv._data.design import Design
 from skflexsurv._data.targets import read_target
-from skflexsurv._estimators import _base
+from skflexsurv._estimators import base
 from skflexsurv.families import StudentT
 from tests.benchmarks import prior_constants
 from tests.estimators.cases import (
@@ -228,14 +228,14 @@ def test_the_columns_are_named(coded, silent, named):
 
 @every_class
 def test_a_collapse_while_sampling_is_treated_like_any_failure(cls, monkeypatch):
-    sample = _base.sample_posterior
+    sample = base.sample_posterior
 
     def collapse_if_flat(problem, **options):
         if problem.location_prior is None:
             raise ImproperPosteriorError
         return sample(problem, **options)
 
-    monkeypatch.setattr(_base, "sample_posterior", collapse_if_flat)
+    monkeypatch.setattr(base, "sample_posterior", collapse_if_flat)
     with pytest.raises(ImproperPosteriorError, match="collapsed"):
         fit(cls, X, TIME, coef_prior="flat")
     with pytest.warns(PriorWarning, match="collapsed"):

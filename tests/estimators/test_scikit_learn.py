@@ -26,7 +26,7 @@ from skflexsurv import (
     RMWAFTRegressor,
     make_target,
 )
-from skflexsurv._estimators._unwrap import final_estimator, transform_to_final
+from skflexsurv._estimators.unwrap import final_estimator, transform_to_final
 from skflexsurv.families import BASELINES, MIXINGS, StudentT
 from skflexsurv.metrics import log_score
 from tests.estimators.cases import (

@@ -5,11 +5,11 @@ from typing import Any, ClassVar, Self
 
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from skflexsurv._estimators._assessed import AssessmentMixin
-from skflexsurv._estimators._base import PAIR, BaseModel, Seed, positive_pair
-from skflexsurv._estimators._docstrings import public_estimator
-from skflexsurv._estimators._predictive import AFTPredictionMixin, LinearPredictionMixin
-from skflexsurv._estimators._proper_prior import SKEW_PRIOR
+from skflexsurv._estimators.assessed import AssessmentMixin
+from skflexsurv._estimators.base import PAIR, BaseModel, Seed, positive_pair
+from skflexsurv._estimators.docstrings import public_estimator
+from skflexsurv._estimators.predictive import AFTPredictionMixin, LinearPredictionMixin
+from skflexsurv._estimators.proper_prior import SKEW_PRIOR
 from skflexsurv.families import Baseline, get_baseline
 from skflexsurv.families._priors import InverseGammaPrior, PowerPrior
 from skflexsurv.families._two_piece import TwoPieceModel

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
@@ -17,6 +16,7 @@ from skflexsurv._inference.draws import Draws
 from skflexsurv._inference.optimum import maximise
 from skflexsurv._inference.problem import Fit
 from skflexsurv._inference.sampling import sample_posterior
+from skflexsurv._prediction.arguments import read_level
 from skflexsurv._threads import serial_blas
 from skflexsurv._typing import FloatArray
 from skflexsurv.exceptions import ImproperPosteriorError
@@ -98,9 +98,7 @@ class AssessmentMixin:
         """
         fit = self._checked_fit()
         _check_choice("interval", interval, summary.INTERVALS)
-        if not (isinstance(level, Real) and 0 < level < 1):
-            raise ValueError(f"level must be in (0, 1), such as 0.95; got {level!r}.")
-        return summary.summarise(fit, self._column_names(), level, interval)
+        return summary.summarise(fit, self._column_names(), read_level(level), interval)
 
     def point_estimate(self, kind: str = "median") -> pd.Series:
         """Return one value for every estimated parameter.
@@ -178,9 +176,8 @@ class AssessmentMixin:
         """
         fit = self._checked_fit()
         observations = fit.problem.observations
-        names = [which] if isinstance(which, str) else CRITERIA
-        if not (which is None or isinstance(which, str)):
-            names = list(which)
+        which = CRITERIA if which is None else which
+        names = [which] if isinstance(which, str) else list(which)
         for name in names:
             _check_choice("which", name, CRITERIA)
 

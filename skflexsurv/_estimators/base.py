@@ -31,7 +31,7 @@ from skflexsurv._data.targets import (
     to_log_time,
 )
 from skflexsurv._data.ties import INTERVAL_ADVICE, refuse_collapse
-from skflexsurv._estimators._proper_prior import automatic_coef_sd, proper_prior
+from skflexsurv._estimators.proper_prior import automatic_coef_sd, proper_prior
 from skflexsurv._inference.problem import Fit, Problem
 from skflexsurv._inference.sampling import SAMPLERS, sample_posterior
 from skflexsurv._inference.storage import from_state, to_state

@@ -5,15 +5,15 @@ from typing import Any, ClassVar
 
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from skflexsurv._estimators._assessed import OutlierMixin
-from skflexsurv._estimators._base import PAIR, POSITIVE, BaseModel, Seed, positive_pair
-from skflexsurv._estimators._docstrings import public_estimator
-from skflexsurv._estimators._predictive import AFTPredictionMixin
+from skflexsurv._estimators.assessed import OutlierMixin
+from skflexsurv._estimators.base import PAIR, POSITIVE, BaseModel, Seed, positive_pair
+from skflexsurv._estimators.docstrings import public_estimator
+from skflexsurv._estimators.predictive import AFTPredictionMixin
 from skflexsurv.families import Mixing, get_mixing
 from skflexsurv.families._priors import CV_PRIORS, InverseGammaPrior
 from skflexsurv.families._rate_mixture import RateMixtureModel
 
-_DIFFUSE = InverseGammaPrior(0.01, 0.01)
+DIFFUSE_PRIOR = InverseGammaPrior(0.01, 0.01)  # the default for the shape
 
 
 @public_estimator
@@ -116,7 +116,7 @@ class RMWAFTRegressor(AFTPredictionMixin, OutlierMixin, BaseModel):
 
     def _error_model(self, proper_scale: InverseGammaPrior | None) -> RateMixtureModel:
         if isinstance(self.shape_prior, str):
-            prior = proper_scale or _DIFFUSE
+            prior = proper_scale or DIFFUSE_PRIOR
         else:
             prior = InverseGammaPrior(*positive_pair("shape_prior", self.shape_prior))
         return RateMixtureModel(
