@@ -9,6 +9,15 @@ import numpy as np
 
 from skflexsurv._typing import BoolArray, FloatArray, IntArray
 
+_WILD = 10.0  # in lengths of the central 80%
+
+
+def winsorise(values: FloatArray, weight: FloatArray | None = None) -> FloatArray:
+    """Pull in values so wild that they alone would set the response's unit."""
+    low, high = np.quantile(values, [0.1, 0.9], weights=weight, method="inverted_cdf")
+    reach = _WILD * (high - low) or np.inf
+    return values.clip(low - reach, high + reach)
+
 
 class Censoring(IntEnum):
     """What a row says about its response."""

@@ -14,7 +14,7 @@ from scipy.optimize import linprog
 
 from skflexsurv._data.design import Design, spread_subset
 from skflexsurv._data.messages import first_few
-from skflexsurv._data.observations import Censoring, Observations
+from skflexsurv._data.observations import Censoring, Observations, winsorise
 from skflexsurv._data.ties import INTERVAL_ADVICE, collapsing_ties, tail_index
 from skflexsurv._typing import BoolArray, FloatArray, IntArray
 from skflexsurv.families._errors import ErrorModel
@@ -201,10 +201,11 @@ class _Check:
         if not radius.any():
             fits = joint.aliased[-1]
         else:
+            usual = winsorise(middle)
             fits = joint.aliased[-1] or _hyperplane_meets(
                 (self.X[rows] - self.design.mean) @ self.design.basis,
-                (middle - joint.mean[-1]) / joint.sd[-1],
-                radius / joint.sd[-1],
+                (middle - usual.mean()) / usual.std(),
+                radius / usual.std(),
             )
         if fits:
             return Obstacle(

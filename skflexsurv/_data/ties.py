@@ -11,7 +11,7 @@ import numpy as np
 
 from skflexsurv._data.design import Design, spread_subset
 from skflexsurv._data.messages import first_few
-from skflexsurv._data.observations import Censoring, Observations
+from skflexsurv._data.observations import Censoring, Observations, winsorise
 from skflexsurv._typing import BoolArray, FloatArray
 from skflexsurv.families._errors import ErrorModel
 from skflexsurv.families._priors import InverseGammaPrior
@@ -46,6 +46,7 @@ def _candidates(
     exact: BoolArray,
     design: Design,
     df: float,
+    tolerance: float,
 ) -> Iterator[FloatArray | float]:
     """Yield the largest tie in the response, then a least-trimmed-squares fit.
 
@@ -68,7 +69,7 @@ def _candidates(
         distance = np.abs(y - Z @ b)
         order = np.argsort(distance)
         nearest = order[: np.searchsorted(weight[order].cumsum(), enough) + 1]
-        if distance[nearest[-1]] <= _ON_PLANE * np.ptp(y):
+        if distance[nearest[-1]] <= tolerance:
             break
     coef = design.basis @ b[1:]
     yield X @ coef + (mode + b[0] - design.mean @ coef)
@@ -86,10 +87,10 @@ def collapsing_ties(
     if not exact.any():
         return None
     lower, upper, weight = observations.lower, observations.upper, observations.weight
-    tolerance = _ON_PLANE * np.ptp(lower[exact])
+    tolerance = _ON_PLANE * np.ptp(winsorise(lower[exact]))
     n_parameters = design.basis.shape[1] + 1
     found = []
-    for plane in _candidates(X, observations, exact, design, df):
+    for plane in _candidates(X, observations, exact, design, df, tolerance):
         distance = np.maximum(lower - plane, plane - upper)
         missed = among & (distance > tolerance)
         hit = exact & ~missed

@@ -5,7 +5,7 @@ The constants come from ``tests/benchmarks/prior_constants.py``.
 
 import numpy as np
 
-from skflexsurv._data.observations import Censoring, Observations
+from skflexsurv._data.observations import Censoring, Observations, winsorise
 from skflexsurv._inference.problem import NormalPrior
 from skflexsurv.families._priors import InverseGammaPrior
 
@@ -20,9 +20,11 @@ EVENTS_PER_COLUMN = 5.0  # where the one gives way to the other
 def response_units(observations: Observations) -> tuple[float, float]:
     """Return the centre and the sd by which the response is standardised."""
     rows = observations[observations.informative]
-    typical = observations.typical
+    typical = winsorise(observations.typical, rows.weight)
     centre = np.average(typical, weights=rows.weight)
     width = np.where(rows.censoring == Censoring.INTERVAL, rows.upper - rows.lower, 0)
+    if (typical != observations.typical).any():  # a wild bound makes a wild width too
+        width = np.minimum(width, 2 * np.ptp(typical))
     variance = np.average((typical - centre) ** 2 + width**2 / 12, weights=rows.weight)
     if np.sqrt(variance) > 1e-12 * abs(centre) + 1e-12 * observations.log_time:
         return float(centre), float(np.sqrt(variance))

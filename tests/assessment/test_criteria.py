@@ -86,10 +86,12 @@ def test_lpml_against_refits(skew):
     error = np.sqrt(model._pointwise().variance / 1000)
     influence = model.case_influence()
     # Without an extreme row the skew can reach ±1, where the full posterior has no
-    # draws to reweight. The Pareto shape must give such rows away.
-    reliable = influence["pareto_k"] < 0.5
-    assert reliable.sum() >= 35
-    assert (np.abs(influence["log_cpo"] - refitted) < 4.5 * error)[reliable].all()
+    # draws to reweight. The Pareto shape or the divergence must give such rows away,
+    # and even they must be closer than their divergence.
+    miss = np.abs(influence["log_cpo"] - refitted)
+    reliable = (influence["pareto_k"] < 0.5) & (influence["kl"] < 0.15)
+    assert reliable.sum() >= 30
+    assert (miss < 4.5 * error + np.where(reliable, 0, influence["kl"])).all()
     found = model.criteria(which=["lpml", "elpd_loo"])[["lpml", "elpd_loo"]]
     tolerance = 4.5 * np.linalg.norm(error) if skew == 0 else 1.0
     assert_allclose(found, refitted.sum(), atol=tolerance)

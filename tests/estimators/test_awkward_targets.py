@@ -26,6 +26,7 @@ from tests.estimators.cases import (
     every_aft_class,
     every_class,
     fit,
+    location_draws,
     right_censored,
     simulate,
 )
@@ -230,10 +231,15 @@ def test_rounded_times_give_a_sensible_spread_or_name_the_ties(cls, params, effe
 def test_the_proper_prior_is_free_of_units(cls, factor, time):
     model = fit(cls, X, time, coef_prior=2.5)
     other = fit(cls, X * 1e4 + 7, time * factor, coef_prior=2.5)
+    # Rounding can tip a rare proposal the other way; the other draws are the same.
+    drawn = location_draws(other, X * 1e4 + 7)
+    linear = cls is BayesianTwoPieceRegressor
+    drawn = drawn / factor if linear else drawn - np.log(factor)
+    assert np.isclose(drawn, location_draws(model, X), 0, 1e-3).mean() > 0.98
     assert_allclose(
         other.predict_quantile(X * 1e4 + 7, [0.2, 0.8]) / factor,
         model.predict_quantile(X, [0.2, 0.8]),
-        rtol=1e-3,
+        rtol=0.01,
     )
 
 
@@ -316,3 +322,32 @@ def test_scorers_are_finite_when_follow_up_differs(cls, factor):
         metrics.dynamic_auc_score,
     ):
         assert np.isfinite(scorer(model, X[90:], y))
+
+
+@pytest.mark.parametrize("coef_prior", ["auto", "proper"])
+def test_one_wild_response_does_not_set_the_unit(coef_prior):
+    X, time, _ = simulate(200)
+    y = np.log(time)
+    wild = np.append(1e9, y[1:])
+    model, usual = (
+        fit(BayesianTwoPieceRegressor, X, v, family="student_t", coef_prior=coef_prior)
+        for v in (wild, y)
+    )
+    assert model.propriety_.prior == usual.propriety_.prior
+    assert_allclose(model.coef_, usual.coef_, atol=2 * usual.summary()["sd"]["x0"])
+    assert 0.5 < model.scale_ / usual.scale_ < 2
+
+
+def test_a_placeholder_for_an_open_bound_does_not_make_an_exact_fit():
+    X, time, _ = simulate(200)
+    lower = np.floor(np.log(time))
+    closed, open_ = (
+        fit(
+            BayesianTwoPieceRegressor,
+            X,
+            make_target(lower=lower, upper=np.append(end, lower[1:] + 1)),
+        )
+        for end in (1e9, np.inf)
+    )
+    assert closed.propriety_.prior == "flat"
+    assert_same_posterior(closed, open_)
