@@ -25,16 +25,25 @@ class Normal(NamedTuple):
 
 
 def approximate(posterior: LogPosterior) -> Normal:
-    """Fit a normal where the posterior's mass is, which its mode need not be."""
+    """Fit a normal where the posterior's mass is, which its mode need not be.
+
+    The posterior is restarted there if its unit proves far off.
+    """
     objective = _with_volume(posterior)
-    point = posterior.start
-    precision = np.full(posterior.dimension, 1 + posterior.n_events)
-    precision[: posterior.n_form] = 1 + posterior.n_events / 10
-    precision[posterior.n_lead :] += posterior.coef_precision
-    factor = np.diag(precision**-0.5)
-    for _ in range(_MOST_ROUNDS):
+    point, factor, rounds = posterior.start, _first_guess(posterior), 0
+    while rounds < _MOST_ROUNDS:
         point = _climb(objective, point, factor)
+        draw = posterior.draws(point[:, None])
+        scale = draw.scale[0]
+        if (
+            scale > posterior.least_scale
+            and 3 < abs(np.log(scale / posterior.unit)) < np.inf
+        ):
+            posterior.restart(draw)
+            point, factor, rounds = posterior.start, _first_guess(posterior), 0
+            continue
         factor, settled = _reshape(posterior, objective, point, factor)
+        rounds += 1
         if settled:
             break
     rows = loose_rows(posterior, point, factor, looseness=1.0)
@@ -45,6 +54,13 @@ def approximate(posterior: LogPosterior) -> Normal:
         # The climb ended at the foot of a plateau, whose curvature is quite different.
         factor, _ = _reshape(posterior, objective, point, factor)
     return Normal(point, _triangular(factor))
+
+
+def _first_guess(posterior: LogPosterior) -> FloatArray:
+    precision = np.full(posterior.dimension, 1 + posterior.n_events)
+    precision[: posterior.n_form] = 1 + posterior.n_events / 10
+    precision[posterior.n_lead :] += posterior.coef_precision
+    return np.diag(precision**-0.5)
 
 
 def _triangular(root: FloatArray) -> FloatArray:
@@ -95,14 +111,14 @@ def _with_volume(posterior: LogPosterior) -> Objective:
     """
     n_lead = posterior.n_lead
     steps = _STEP * np.eye(n_lead, n_lead + 1, 1)[:, :, None]
-    precision = np.append(posterior.coef_precision, 0.0)[:, None]
-    information = _INFORMATION_PER_EVENT * posterior.n_events * posterior.unit**2
+    information = _INFORMATION_PER_EVENT * posterior.n_events
 
     def objective(points: FloatArray) -> tuple[FloatArray, FloatArray]:
         value, gradient = posterior.with_gradient(points)
         lead = (points[:n_lead, None] + steps).reshape(n_lead, -1)
         _, scale, form, _ = posterior.from_lead(lead)
-        width = scale * posterior.problem.model.location_width(form)
+        precision = np.append(posterior.coef_precision, 0.0)[:, None]
+        width = scale / posterior.unit * posterior.problem.model.location_width(form)
         volume = -0.5 * np.log(information / width**2 + precision).sum(axis=0)
         volume = volume.reshape(n_lead + 1, -1)
         gradient[:n_lead] += np.nan_to_num(volume[1:] - volume[0]) / _STEP

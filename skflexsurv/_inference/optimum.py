@@ -31,6 +31,7 @@ def maximise(fit: Fit, kind: Literal["map", "mle"]) -> tuple[Draws, float]:
     since the surface can have a peak inside and another at a limit.
     """
     posterior = LogPosterior(fit.problem, None, Progress())
+    posterior.restart(fit.draws[fit.draws.scale.argsort()[[len(fit.draws) // 2]]])
 
     def objective(points: FloatArray) -> tuple[FloatArray, FloatArray]:
         return posterior.with_gradient(points, prior=kind == "map")

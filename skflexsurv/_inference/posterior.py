@@ -40,29 +40,19 @@ class LogPosterior:
         weight = observations.weight[observations.informative]
         right = observations.censoring[observations.informative] == Censoring.RIGHT
         self.n_events = float(weight[~right].sum())
-        self._offset = float(np.average(observations.typical, weights=weight))
+        low, self._offset, high = np.quantile(observations.typical, [0.1, 0.5, 0.9])
         self.likelihood = TotalLikelihood(problem, self._offset, n_jobs, progress)
 
         self._event_mean = np.sum(
             [weight @ rows for rows, weight in self.likelihood.whitened_rows()], axis=0
         ) / (self.n_events or 1)
 
-        location, spread = self.likelihood.least_squares()
-        prior = problem.location_prior
-        if prior is not None:  # the rough fit may be exact
-            spread = max(spread, 0.03 * prior.intercept_sd)
-        self.unit = model.fixed_scale or spread or 1.0
-        self._anchor = Anchor(model, observed_levels(observations), self.unit)
-
-        self.coef_precision = np.zeros(self.n_coef)
-        self._log_constant = (self.n_coef + 1) * np.log(self.unit)
-        if prior is None:
-            self._log_constant += problem.design.log_volume
-        else:
-            coef_sd = prior.coef_sd * problem.design.spread
-            self.coef_precision = (self.unit / coef_sd) ** 2
-            self._log_constant -= np.log(coef_sd).sum() + np.log(prior.intercept_sd)
-            self._log_constant -= (self.n_coef + 1) * _LOG_ROOT_TWO_PI
+        # Unclipped, one wild response would leave the start far from any good fit.
+        location, spread = self.likelihood.least_squares(10 * (high - low) or np.inf)
+        if problem.location_prior is not None:  # the rough fit may be exact
+            spread = max(spread, 0.03 * problem.location_prior.intercept_sd)
+        self._set_unit(model.fixed_scale or spread or 1.0)
+        self.least_scale = 1e-12 * self.unit  # anything less is rounding error
         shrunk = location[1:] / (1 + self.coef_precision / weight.sum())
         self.start = self._locate(
             np.zeros((self.n_form, 1)),
@@ -70,6 +60,31 @@ class LogPosterior:
             location[:1],
             shrunk[:, None],
         )[:, 0]
+
+    def restart(self, draw: Draws) -> None:
+        """Start from one draw instead, and measure locations in its scale.
+
+        Steps and first guesses assume that the unit is near the scale, which that
+        of least squares can miss by many powers of ten.
+        """
+        self._set_unit(float(draw.scale[0]))
+        self.start = self.points(draw)[:, 0]
+
+    def _set_unit(self, unit: float) -> None:
+        problem, prior = self.problem, self.problem.location_prior
+        self.unit = unit
+        self._anchor = Anchor(
+            problem.model, observed_levels(problem.observations), unit
+        )
+        self.coef_precision = np.zeros(self.n_coef)
+        self._log_constant = (self.n_coef + 1) * np.log(unit)
+        if prior is None:
+            self._log_constant += problem.design.log_volume
+        else:
+            coef_sd = prior.coef_sd * problem.design.spread
+            self.coef_precision = (unit / coef_sd) ** 2
+            self._log_constant -= np.log(coef_sd).sum() + np.log(prior.intercept_sd)
+            self._log_constant -= (self.n_coef + 1) * _LOG_ROOT_TWO_PI
 
     def __call__(self, points: FloatArray) -> FloatArray:
         """Return the log density of each point; ``-inf`` where it is undefined."""

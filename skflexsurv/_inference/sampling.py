@@ -24,7 +24,7 @@ from skflexsurv.exceptions import ImproperPosteriorError
 
 SAMPLERS = ("auto", "independence", "hmc")
 
-_COLLAPSED = 1e-5  # of the least-squares residuals' spread
+_COLLAPSED = 1e-5  # of the scale at the posterior's centre
 
 
 @serial_blas()
@@ -103,7 +103,8 @@ def _with_unseen_directions(
 
 def _refuse_collapse(draws: Draws, posterior: LogPosterior) -> None:
     flat = posterior.problem.location_prior is None
-    if flat and draws.scale.min() < _COLLAPSED * posterior.unit:
+    least = max(_COLLAPSED * posterior.unit, posterior.least_scale)
+    if flat and draws.scale.min() < least:
         raise ImproperPosteriorError("The scale collapsed towards 0 while sampling.")
 
 

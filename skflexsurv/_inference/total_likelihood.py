@@ -195,16 +195,17 @@ class TotalLikelihood:
         )
         return self._sum(_Shard.information, variants)
 
-    def least_squares(self) -> tuple[FloatArray, float]:
-        """Regress the bounds, as if exact, on (1, X): a rough fit and its spread."""
-        shards = [shard for shard in self._shards if shard.weight[0] > 0]
-        total = sum(shard.weight.sum() for shard in shards)
+    def least_squares(self, limit: float) -> tuple[FloatArray, float]:
+        """Regress the bounds, clipped at ±limit, on (1, X): a rough fit and spread."""
+        parts = [
+            (shard.columns[1:], shard.columns[0].clip(-limit, limit), shard.weight)
+            for shard in self._shards
+            if shard.weight[0] > 0
+        ]
+        total = sum(weight.sum() for *_, weight in parts)
         # The columns are orthonormal under the weights.
-        fit = np.sum([s.columns[1:] @ (s.weight * s.columns[0]) for s in shards], 0)
-        fit /= total
-        squares = sum(
-            s.weight @ (s.columns[0] - fit @ s.columns[1:]) ** 2 for s in shards
-        )
+        fit = np.sum([X @ (weight * y) for X, y, weight in parts], axis=0) / total
+        squares = sum(weight @ (y - fit @ X) ** 2 for X, y, weight in parts)
         return fit, float(np.sqrt(squares / total))
 
     def whitened_rows(self) -> Iterator[tuple[FloatArray, FloatArray]]:

@@ -6,6 +6,7 @@ from scipy import special, stats
 
 from skflexsurv import BayesianTwoPieceAFT, BayesianTwoPieceRegressor
 from skflexsurv.datasets import make_two_piece_survival
+from skflexsurv.families import StudentT
 
 LEVELS = np.array([0.025, 0.25, 0.5, 0.75, 0.975])
 
@@ -104,6 +105,19 @@ def test_mass_at_the_walls_matches_a_random_walk(n, p, n_steps):
     draws = stacked(model, ["intercept", "coef", "scale", "skew"])
     assert ess > 500
     assert_levels(draws, np.quantile(reference, LEVELS, axis=0), ess)
+
+
+@pytest.mark.parametrize("wild", [1e6, 1e9])
+def test_one_wild_response_does_not_move_a_student_fit(wild):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 2))
+    y = X @ [1, 2] + rng.normal(size=200)
+    model = BayesianTwoPieceRegressor(family=StudentT(df=3), random_state=0)
+    # Far enough out, a row's likelihood no longer depends on where exactly it is.
+    mild = stacked(model.fit(X, np.append(1e3, y[1:])), ["coef", "scale", "skew"])
+    draws = stacked(model.fit(X, np.append(wild, y[1:])), ["coef", "scale", "skew"])
+    assert_levels(draws, np.quantile(mild, LEVELS, axis=0), reference_ess=1000)
+    assert model.point_estimate("map")["scale"] == pytest.approx(model.scale_, rel=0.1)
 
 
 def slow(*values):
