@@ -38,6 +38,8 @@ class _Batches:
         self.seen: list[Weighted] = []
         self.kept: list[Weighted] = []  # those that the draws will come from
         self.refits = 0
+        self.wide = self.posterior.dimension > _MANY_DIMENSIONS
+        self.cheap = self.posterior.likelihood.n_rows < _CHEAP_ROWS
 
     def add(self, size: int) -> Weighted:
         points, log_density = self.proposal.sample(size, self.rng)
@@ -62,10 +64,16 @@ class _Batches:
             self.kept = []
 
     def are_failing(self, patience: int) -> bool:
+        """Tell whether the efficiency is still too low after so many batches."""
         best, count = max(b.efficiency for b in self.seen[-2:]), len(self.seen)
-        return best < (
-            _FAIR if count > patience + 1 else _POOR if count >= patience else 0
-        )
+        return count >= patience and best < (_FAIR if count > patience + 1 else _POOR)
+
+    def probes_due(self, distance: float) -> int:
+        """Return how many refits are still owed; each reaches further out."""
+        first = 1.0 if self.wide else self.seen[0].efficiency
+        if first < _REGULAR or distance < 2:
+            return 4 - self.refits
+        return (2 if self.cheap and first < _NEAT else 0) - self.refits
 
 
 def sample_independently(
@@ -80,11 +88,9 @@ def sample_independently(
     ``worth`` is the ESS that ``proposal`` was fitted to, if any.
     """
     batches = _Batches(proposal, rng)
-    posterior, n_draws = batches.posterior, promise.n_sampled
-    wide = posterior.dimension > _MANY_DIMENSIONS
-    patience = 1 if worth or wide else 2 if posterior.dimension > 10 else 3
-    cheap = posterior.likelihood.n_rows < _CHEAP_ROWS
-    wanted = 0.55 * n_draws
+    posterior, cheap, n_draws = batches.posterior, batches.cheap, promise.n_sampled
+    patience = 1 if worth or batches.wide else 2 if posterior.dimension > 10 else 3
+    wanted = 0.55 * n_draws  # twice the promise, which resampling dilutes
     budget = _MOST_PROPOSALS_PER_DRAW * max(n_draws, 4000)
     size = 1200 if cheap else 600
     while True:
@@ -99,16 +105,11 @@ def sample_independently(
         )
         if may_give_up and (walled or budget <= 0 or batches.are_failing(patience)):
             return None
-        first = 1.0 if wide else batches.seen[0].efficiency
-        # Each refit reaches further into the tails of an irregular posterior.
-        probes = (
-            4 if first < _REGULAR or distance < 2 else 2 * (cheap and first < _NEAT)
-        )
-        if batches.refits < probes:
+        if (probes := batches.probes_due(distance)) > 0:
             batches.refit(keep=not cheap and pool.efficiency > 0.5)
             size = min(2 * size, 4000 if cheap or batch.efficiency < _REGULAR else 1200)
-            if batches.refits == probes:
-                size = max(size, int(1.5 * n_draws) if cheap else 0)
+            if probes == 1 and cheap:
+                size = max(size, int(1.5 * n_draws))
             continue
 
         if (pool.ess >= wanted and len(pool) >= n_draws) or budget <= 0:
