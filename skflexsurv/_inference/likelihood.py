@@ -10,8 +10,6 @@ from skflexsurv._inference.draws import Draws
 from skflexsurv._typing import BoolArray, FloatArray, IntArray
 from skflexsurv.families._errors import ErrorDistribution
 
-TILE_SIZE = 32_768  # rows × draws; a few temporaries of this size fit the L2 cache
-
 # glibc hands freed tiles back to the system, and faults them in again, until it has
 # seen one larger block come and go. Without this line kernels run 2.5 times slower.
 np.empty(2**21)

@@ -8,8 +8,9 @@ import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
+from skflexsurv._blocks import TILE_SIZE
 from skflexsurv._data.observations import Censoring
-from skflexsurv._inference.likelihood import TILE_SIZE, factors, log_factor
+from skflexsurv._inference.likelihood import factors, log_factor
 from skflexsurv._inference.problem import Problem
 from skflexsurv._inference.progress import Progress
 from skflexsurv._threads import serial_blas
