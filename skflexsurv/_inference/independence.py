@@ -18,7 +18,6 @@ _MOST_PROPOSALS_PER_DRAW = 100
 _LARGEST_BATCH = 40_000
 _MOST_REFITS = 8
 _FEW_COEFFICIENTS = 2  # up to this many, proposals find their way into the walls
-_MANY_DIMENSIONS = 40  # beyond this, a low efficiency says nothing of irregularity
 _NO_WEIGHT = -1e300
 
 # Efficiencies, in ESS for each proposal.
@@ -38,7 +37,6 @@ class _Batches:
         self.seen: list[Weighted] = []
         self.kept: list[Weighted] = []  # those that the draws will come from
         self.refits = 0
-        self.wide = self.posterior.dimension > _MANY_DIMENSIONS
         self.cheap = self.posterior.likelihood.n_rows < _CHEAP_ROWS
 
     def add(self, size: int) -> Weighted:
@@ -70,7 +68,8 @@ class _Batches:
 
     def probes_due(self, distance: float) -> int:
         """Return how many refits are still owed; each reaches further out."""
-        first = 1.0 if self.wide else self.seen[0].efficiency
+        # In many dimensions a low efficiency says nothing of irregularity.
+        first = 1.0 if self.posterior.is_wide else self.seen[0].efficiency
         if first < _REGULAR or distance < 2:
             return 4 - self.refits
         return (2 if self.cheap and first < _NEAT else 0) - self.refits
@@ -89,7 +88,7 @@ def sample_independently(
     """
     batches = _Batches(proposal, rng)
     posterior, cheap, n_draws = batches.posterior, batches.cheap, promise.n_sampled
-    patience = 1 if worth or batches.wide else 2 if posterior.dimension > 10 else 3
+    patience = 1 if worth or posterior.is_wide else 2 if posterior.dimension > 10 else 3
     wanted = 0.55 * n_draws  # twice the promise, which resampling dilutes
     budget = _MOST_PROPOSALS_PER_DRAW * max(n_draws, 4000)
     size = 1200 if cheap else 600
@@ -100,9 +99,9 @@ def sample_independently(
         budget -= size
 
         distance = wall_distance(posterior, batch.points, batch.weight)
-        walled = (
-            distance < 1 and batch.ess > 100 and posterior.n_coef > _FEW_COEFFICIENTS
-        )
+        # In many dimensions refits cannot follow the tail that leads to a wall.
+        walled = distance < (2 if posterior.is_wide else 1) and batch.ess > 100
+        walled &= posterior.n_coef > _FEW_COEFFICIENTS
         if may_give_up and (walled or budget <= 0 or batches.are_failing(patience)):
             return None
         if (probes := batches.probes_due(distance)) > 0:

@@ -21,6 +21,7 @@ from skflexsurv._inference.total_likelihood import Parameters, TotalLikelihood
 from skflexsurv._typing import FloatArray
 
 _STEP = 1e-6  # of the finite differences; the accept step absorbs their error
+_MANY_DIMENSIONS = 40
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 
 
@@ -36,6 +37,7 @@ class LogPosterior:
         self.n_lead = self.n_form + (model.fixed_scale is None) + 1
         self.n_coef = problem.design.basis.shape[1]
         self.dimension = self.n_lead + self.n_coef
+        self.is_wide = self.dimension > _MANY_DIMENSIONS
 
         weight = observations.weight[observations.informative]
         right = observations.censoring[observations.informative] == Censoring.RIGHT

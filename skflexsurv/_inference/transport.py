@@ -20,6 +20,8 @@ from skflexsurv._inference.warp import weighted_quantiles
 from skflexsurv._typing import FloatArray
 
 _KNOT_LEVELS = np.array([0.002, 0.03, 0.2, 0.5, 0.8, 0.97, 0.998])
+# An error in the width counts once for every coefficient, so many get fewer knots.
+_WIDE_KNOT_LEVELS = np.array([0.002, 0.3, 0.7, 0.998])
 
 
 @dataclass(frozen=True)
@@ -49,10 +51,9 @@ class Transport:
         if loose is None:
             loose = loose_rows(self.posterior, *self.normal, looseness=0.3)
         pivots = points[: max(self.posterior.n_form, 1)]
-        knots = np.array(
-            [weighted_quantiles(row, weight, _KNOT_LEVELS) for row in pivots]
-        )
-        knots += 1e-9 * np.arange(len(_KNOT_LEVELS))  # repeated points can tie
+        levels = _WIDE_KNOT_LEVELS if self.posterior.is_wide else _KNOT_LEVELS
+        knots = np.array([weighted_quantiles(row, weight, levels) for row in pivots])
+        knots += 1e-9 * np.arange(len(levels))  # repeated points can tie
         layers = []
         for block in self.blocks:
             in_lead = block.start < self.posterior.n_lead

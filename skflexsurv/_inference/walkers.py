@@ -2,7 +2,7 @@
 
 There the posterior is close to a standard normal, and that part of the Hamiltonian
 motion is integrated exactly, as a rotation (Casas, Sanz-Serna and Shaw, 2022). A
-quarter turn then often takes two gradients.
+trajectory then often takes two or three gradients.
 """
 
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from skflexsurv._typing import BoolArray, FloatArray
 FEW_DIMENSIONS = 12
 
 _QUARTER_TURN = np.pi / 2
+_TRAJECTORY = 2.1  # radians; going past the quarter turn makes up for rejections
 _TARGET_ACCEPTANCE = 0.8
 _MOST_STEPS = 24
 _MOST_STEPS_WHILE_SHUFFLING = 4
@@ -62,7 +63,7 @@ class Walkers:
     @property
     def n_steps(self) -> int:
         """Gradients in a trajectory; none where shuffles do better for the cost."""
-        wanted = int(np.ceil(0.95 * _QUARTER_TURN / self._step))
+        wanted = int(np.ceil(0.9 * _TRAJECTORY / self._step))
         if not self.shuffles:
             return min(wanted, _MOST_STEPS)
         few = self.transport.posterior.dimension <= FEW_DIMENSIONS
@@ -126,7 +127,7 @@ class Walkers:
     def _glide(self) -> FloatArray:
         """Take a Hamiltonian trajectory; return the acceptance probabilities."""
         rng, state, force, n_steps = self.rng, self._state, self._force, self.n_steps
-        step = min(self._step, _QUARTER_TURN / n_steps) * rng.uniform(
+        step = min(self._step, _TRAJECTORY / n_steps) * rng.uniform(
             0.8, 1.2, self.count
         )
         # An occasional short step frees a walker from a stiff corner.

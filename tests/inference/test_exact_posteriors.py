@@ -87,12 +87,12 @@ def random_walk(X, y, n_steps, n_chains=200):
 
 
 @pytest.mark.parametrize(
-    ("n", "p", "n_steps"),
-    [(50, 5, 30_000), pytest.param(100, 20, 400_000, marks=pytest.mark.slow)],
+    ("n", "p", "skew", "n_steps"),
+    [(50, 5, 0.6, 30_000), pytest.param(100, 20, 0.8, 400_000, marks=pytest.mark.slow)],
 )
-def test_mass_at_the_walls_matches_a_random_walk(n, p, n_steps):
+def test_mass_at_the_walls_matches_a_random_walk(n, p, skew, n_steps):
     X, y = make_two_piece_survival(
-        n, p, family="normal", skew=0.6, censoring=0, random_state=0
+        n, p, family="normal", skew=skew, censoring=0, random_state=0
     )
     y = np.log(y["time"])
     chains = random_walk(X, y, n_steps)
