@@ -120,11 +120,13 @@ class _Shard:
 
 @serial_blas()
 @np.errstate(all="ignore")
-def _in_worker(
+def _evaluate(
     method: Callable[[_Shard, Parameters], FloatArray],
     shard: _Shard,
     parameters: Parameters,
 ) -> FloatArray:
+    # Rows shorter than NumPy's buffer would have each broadcast value copied into it.
+    np.setbufsize(256)  # until errstate exits
     return method(shard, parameters)
 
 
@@ -222,10 +224,10 @@ class TotalLikelihood:
     ) -> FloatArray:
         if self.n_jobs > 1 and self.n_rows * parameters.scale.size > _PARALLEL_ABOVE:
             parts = Parallel(self.n_jobs, prefer="threads", return_as="generator")(
-                delayed(_in_worker)(method, shard, parameters) for shard in self._shards
+                delayed(_evaluate)(method, shard, parameters) for shard in self._shards
             )
         else:
-            parts = (method(shard, parameters) for shard in self._shards)
+            parts = (_evaluate(method, shard, parameters) for shard in self._shards)
         total = np.zeros(())
         for shard, part in zip(self._shards, parts, strict=True):
             total = total + part

@@ -110,7 +110,7 @@ def test_a_dask_cluster_changes_nothing(large):
         joblib.parallel_config(backend="dask"),
     ):
         search, model = run(-1)
-    assert any("_in_worker" in str(task["key"]) for task in stream.data)
+    assert any("_evaluate" in str(task["key"]) for task in stream.data)
     search_alone, model_alone = run(None)
     assert_same_draws(model_alone, model)
     np.testing.assert_array_equal(
