@@ -34,11 +34,8 @@ def approximate(posterior: LogPosterior) -> Normal:
     while rounds < _MOST_ROUNDS:
         point = _climb(objective, point, factor)
         draw = posterior.draws(point[:, None])
-        scale = draw.scale[0]
-        if (
-            scale > posterior.least_scale
-            and 3 < abs(np.log(scale / posterior.unit)) < np.inf
-        ):
+        misfit = abs(np.log(draw.scale[0] / posterior.unit))
+        if draw.scale[0] > posterior.least_scale and 3 < misfit < np.inf:
             posterior.restart(draw)
             point, factor, rounds = posterior.start, _first_guess(posterior), 0
             continue
@@ -77,9 +74,8 @@ def _reshape(
     curvature = np.abs(curvature).clip(1e-2, 1e4)
     root = factor @ (axes / np.sqrt(curvature))
     near_top = np.linalg.norm(slope @ root) < 0.5 + 0.3 * np.sqrt(len(slope))
-    return _triangular(
-        root
-    ), near_top and 0.04 < curvature.min() <= curvature.max() < 10
+    unchanged = 0.04 < curvature.min() <= curvature.max() < 10
+    return _triangular(root), near_top and unchanged
 
 
 def _climb(objective: Objective, start: FloatArray, factor: FloatArray) -> FloatArray:

@@ -107,15 +107,12 @@ class _Shard:
             self.kind, errors, z.T, self.width, scale[:, 0]
         ).T
         step = intercept[1, 0] - intercept[0, 0]
-        bend, slope = (
-            (2 * middle - ahead - behind) / step**2,
-            (ahead - behind) / (2 * step),
-        )
+        bend = (2 * middle - ahead - behind) / step**2
+        slope = (ahead - behind) / (2 * step)
         # The squared score estimates the same, and still does between two kinks.
         blend = np.where(np.abs(bend) < 1e-3 * slope**2, 0.05 * slope**2, bend)
-        return (self.columns[1:] * np.nan_to_num(self.weight * blend)) @ self.columns[
-            1:
-        ].T
+        design = self.columns[1:]
+        return (design * np.nan_to_num(self.weight * blend)) @ design.T
 
 
 @serial_blas()
