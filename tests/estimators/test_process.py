@@ -3,6 +3,7 @@
 import _thread
 import pickle
 import random
+import signal
 import subprocess
 import sys
 import threading
@@ -60,6 +61,8 @@ def test_importing_draws_nothing_and_reaches_the_submodules():
 def test_an_interrupted_fit_can_be_repeated(cls, n_jobs):
     large = right_censored(50_000)
     model = fit(cls, X, Y).set_params(n_draws=400_000, n_jobs=n_jobs)  # for minutes
+    # A process started in the background ignores Ctrl-C.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     ctrl_c = threading.Timer(0.3, _thread.interrupt_main)
     ctrl_c.start()
     try:
@@ -67,6 +70,7 @@ def test_an_interrupted_fit_can_be_repeated(cls, n_jobs):
             model.fit(*large)
     finally:
         ctrl_c.cancel()
+        signal.signal(signal.SIGINT, handler)
     assert vars(model) == model.get_params()
     expected = fit(cls, X, Y)
     assert_same_draws(model.set_params(n_draws=expected.n_draws).fit(X, Y), expected)
