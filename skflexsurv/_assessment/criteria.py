@@ -1,7 +1,5 @@
 """Criteria for choosing between models, all on the time scale."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from skflexsurv._assessment.passes import block_log_likelihood, map_blocks
@@ -40,8 +38,7 @@ def dic(rows: Pointwise, fit: Fit) -> float:
 
 def _plug_in(fit: Fit) -> float:
     """Return the log likelihood at the posterior medians."""
-    at_median = replace(fit, draws=_central_draw(fit))
-    values = map_blocks(block_log_likelihood, at_median, n_jobs=1)[:, 0]
+    values = map_blocks(block_log_likelihood, _central_draw(fit), fit.problem)[:, 0]
     return total(values, fit.problem.observations)
 
 

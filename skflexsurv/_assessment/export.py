@@ -33,7 +33,7 @@ def to_arviz(fit: Fit, features: Sequence[str], log_likelihood: bool) -> "DataTr
                 "criteria() and case_influence() for leave-one-out."
             )
         rows = np.repeat(np.arange(len(copies)), copies.astype(int))
-        values = map_blocks(block_log_likelihood, fit, n_jobs=1)[rows]
+        values = map_blocks(block_log_likelihood, fit.draws, fit.problem)[rows]
         values *= (observations.weight[rows] / copies[rows])[:, None]
         groups["log_likelihood"] = {"y": values.T.reshape(fit.n_chains, -1, len(rows))}
         coords["row"] = rows

@@ -10,7 +10,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from skflexsurv._assessment.passes import map_blocks, tiles
+from skflexsurv._assessment.passes import ByVariance, row_statistics, tiles
 from skflexsurv._blocks import log_mean_exp
 from skflexsurv._data.observations import Censoring, Observations
 from skflexsurv._inference.draws import Draws
@@ -20,7 +20,7 @@ from skflexsurv.families._mixings import NoMixing
 from skflexsurv.families._rate_mixture import RateMixtureErrors
 
 
-def outliers(fit: Fit, n_jobs: int | None) -> pd.DataFrame:
+def outliers(fit: Fit, by_variance: ByVariance, n_jobs: int | None) -> pd.DataFrame:
     """Return each training row's frailty, reference and log Bayes factor."""
     if isinstance(cast(RateMixtureErrors, fit.draws.errors).mixing, NoMixing):
         raise ValueError(
@@ -28,7 +28,7 @@ def outliers(fit: Fit, n_jobs: int | None) -> pd.DataFrame:
             "another mixing, such as 'gamma', or use case_influence()."
         )
     return pd.DataFrame(
-        map_blocks(_block_outliers, fit, n_jobs),
+        row_statistics(_block_outliers, fit, by_variance, n_jobs),
         columns=["frailty", "reference", "log_bayes_factor"],
     )
 
@@ -36,17 +36,24 @@ def outliers(fit: Fit, n_jobs: int | None) -> pd.DataFrame:
 def _block_outliers(
     draws: Draws, X: FloatArray, observations: Observations
 ) -> FloatArray:
-    parts = [draws[tile] for tile in tiles(len(draws), len(X))]
-    share = np.array([len(part) for part in parts]) / len(draws)
-    frailty, log_reference, log_factor = np.stack(
-        [_tile_means(part, X, observations) for part in parts], axis=-1
-    )
-    log_total = log_mean_exp(log_factor + np.log(share * len(parts)))
-    return np.column_stack([frailty @ share, np.exp(log_reference @ share), -log_total])
+    logs = np.empty((3, len(X), len(draws)))
+    for tile in tiles(len(draws), len(X)):
+        for whole, part in zip(logs, _logs(draws[tile], X, observations), strict=True):
+            whole[:, tile] = part
+    result = np.empty((len(X), 4))
+    for rows in tiles(len(X), len(draws)):
+        log_frailty, log_reference, log_ratio = logs[:, rows]
+        result[rows, 0] = np.exp(log_frailty).mean(axis=1)
+        result[rows, 1] = np.exp(log_reference.mean(axis=1))
+        result[rows, 2] = -log_mean_exp(log_ratio)
+        result[rows, 3] = np.maximum(log_frailty.var(axis=1), log_ratio.var(axis=1))
+    return result
 
 
-def _tile_means(draws: Draws, X: FloatArray, observations: Observations) -> FloatArray:
-    """Return the mean frailty, mean log reference and log mean likelihood ratio."""
+def _logs(
+    draws: Draws, X: FloatArray, observations: Observations
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Return each draw's log frailty, log reference and log likelihood ratio."""
     errors, kind = cast(RateMixtureErrors, draws.errors), observations.censoring[0]
     location = draws.location(X)
 
@@ -63,8 +70,7 @@ def _tile_means(draws: Draws, X: FloatArray, observations: Observations) -> Floa
 
     z = standardise(observations.lower)
     if kind == Censoring.UNINFORMATIVE:
-        means = np.exp(log_reference).mean(axis=1), log_reference.mean(axis=1)
-        return np.array(np.broadcast_arrays(*means, np.zeros(len(X))))
+        return log_reference, log_reference, np.zeros((1, 1))
     if kind == Censoring.EXACT:
         log_marginal = errors.log_moment(1, z)
         log_frailty = errors.log_moment(2, z) - log_marginal
@@ -82,13 +88,7 @@ def _tile_means(draws: Draws, X: FloatArray, observations: Observations) -> Floa
         log_event = np.log(-np.expm1(-hazard_within))
 
     log_weibull = log_event - np.exp(log_reference) * (np.exp(z) - hazard_at_entry)
-    return np.array(
-        np.broadcast_arrays(
-            np.exp(log_frailty).mean(axis=1),
-            log_reference.mean(axis=1),
-            log_mean_exp(log_weibull - log_marginal + log_entered),
-        )
-    )
+    return log_frailty, log_reference, log_weibull - log_marginal + log_entered
 
 
 def _between(

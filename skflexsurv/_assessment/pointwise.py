@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from skflexsurv._assessment.passes import (
+    ByVariance,
     block_log_likelihood,
-    map_blocks,
+    row_statistics,
     tiles,
 )
 from skflexsurv._blocks import log_mean_exp
@@ -18,6 +19,7 @@ from skflexsurv._typing import FloatArray
 # Smoothing changes only the largest importance ratios. It is skipped where none is
 # this many times their mean, since it would then move nothing.
 SMOOTHING_THRESHOLD = 10.0
+_RELIABLE_K = 0.5
 _FEWEST_DRAWS = 25  # that leave PSIS a tail to fit
 
 
@@ -33,27 +35,35 @@ class Pointwise(NamedTuple):
     largest_ratio: FloatArray  # over the mean ratio
 
 
-def pointwise(fit: Fit, n_jobs: int | None) -> Pointwise:
+def pointwise(fit: Fit, by_variance: ByVariance, n_jobs: int | None) -> Pointwise:
     """Return the statistics of every training row."""
-    return Pointwise(*map_blocks(_block_statistics, fit, n_jobs).T)
+
+    def block(draws: Draws, X: FloatArray, observations: Observations) -> FloatArray:
+        values = block_log_likelihood(draws, X, observations)
+        # Leaving a row out drops one copy, or all there is of it if that is less.
+        dropped = np.minimum(observations.weight, 1)
+        sampled = len(draws) == len(fit.draws)
+        return np.concatenate(
+            [
+                _statistics(values[rows], dropped[rows], sampled)
+                for rows in tiles(*values.shape)
+            ]
+        )
+
+    return Pointwise(*row_statistics(block, fit, by_variance, n_jobs).T)
 
 
-def _block_statistics(
-    draws: Draws, X: FloatArray, observations: Observations
+def _statistics(
+    log_likelihood: FloatArray, dropped: FloatArray, sampled: bool
 ) -> FloatArray:
-    values = block_log_likelihood(draws, X, observations)
-    # Leaving a row out drops one copy, or all there is of it if that is less.
-    dropped = np.minimum(observations.weight, 1)
-    return np.concatenate(
-        [_statistics(values[rows], dropped[rows]) for rows in tiles(*values.shape)]
-    )
+    """Return the columns of `Pointwise`, and the variance that judges a stand-in.
 
-
-def _statistics(log_likelihood: FloatArray, dropped: FloatArray) -> FloatArray:
+    A stand-in's values are not ``sampled``, so any hint of a heavy tail rejects it.
+    """
     n_draws = log_likelihood.shape[1]
     mean = log_likelihood.mean(axis=1)
     work = log_likelihood - mean[:, None]
-    variance = np.vecdot(work, work) / (n_draws - 1)
+    variance = np.vecdot(work, work) / (n_draws - sampled)
     log_predictive = log_mean_exp(log_likelihood)
 
     partial = dropped < 1
@@ -71,7 +81,7 @@ def _statistics(log_likelihood: FloatArray, dropped: FloatArray) -> FloatArray:
 
     pareto_k = _tail_shape(ratios)
     heavy = largest_ratio > SMOOTHING_THRESHOLD
-    if heavy.any() and n_draws >= _FEWEST_DRAWS:
+    if sampled and heavy.any() and n_draws >= _FEWEST_DRAWS:
         from arviz_stats.base import array_stats  # slow to import
 
         # psislw takes the log likelihood, and negates it itself.
@@ -79,9 +89,11 @@ def _statistics(log_likelihood: FloatArray, dropped: FloatArray) -> FloatArray:
         smoothed = log_mean_exp(log_weights + log_likelihood[heavy])
         log_cpo[heavy] = smoothed + np.log(n_draws)
     kl = np.where(dropped > 0, mean * dropped + log_numerator - log_cpo, 0).clip(0)
-    return np.column_stack(
-        Pointwise(mean, variance, log_predictive, log_cpo, kl, pareto_k, largest_ratio)
+    rows = Pointwise(
+        mean, variance, log_predictive, log_cpo, kl, pareto_k, largest_ratio
     )
+    doubtful = heavy | (pareto_k > _RELIABLE_K)
+    return np.column_stack([*rows, np.where(doubtful, np.inf, variance)])
 
 
 def _tail_shape(ratios: FloatArray) -> FloatArray:

@@ -11,8 +11,9 @@ import numpy as np
 from scipy.special import exprel, ndtri_exp
 
 from skflexsurv._assessment.passes import (
+    ByVariance,
     block_log_likelihood,
-    map_blocks,
+    row_statistics,
     tiles,
 )
 from skflexsurv._blocks import log_mean_exp
@@ -24,9 +25,9 @@ from skflexsurv._typing import FloatArray
 KINDS = ("cox_snell", "martingale", "deviance", "quantile")
 
 
-def hazard_bounds(fit: Fit, n_jobs: int | None) -> FloatArray:
+def hazard_bounds(fit: Fit, by_variance: ByVariance, n_jobs: int | None) -> FloatArray:
     """Return the predictive cumulative hazard at each row's bounds, as (rows, 2)."""
-    return map_blocks(_block_bounds, fit, n_jobs)
+    return row_statistics(_block_bounds, fit, by_variance, n_jobs)
 
 
 def _block_bounds(
@@ -34,16 +35,24 @@ def _block_bounds(
 ) -> FloatArray:
     unbounded = np.full(len(X), np.inf)
 
-    def hazard(bound: FloatArray) -> FloatArray:
+    def hazard(bound: FloatArray) -> tuple[FloatArray, FloatArray]:
         survivors = replace(observations, lower=bound, upper=unbounded)
         values = block_log_likelihood(draws, X, survivors)
-        log_survival = [log_mean_exp(values[rows]) for rows in tiles(*values.shape)]
-        return np.maximum(-np.concatenate(log_survival), 0)
+        log_survival, variance = np.empty((2, len(X)))
+        for rows in tiles(*values.shape):
+            log_survival[rows] = log_mean_exp(values[rows])
+            # A small hazard must keep its relative precision.
+            unit = np.expm1(log_survival[rows, None])
+            variance[rows] = (values[rows] / unit).var(axis=1)
+        at_risk = bound > observations.entry
+        return np.maximum(-log_survival, 0), np.where(at_risk, variance, 0)
 
-    lower, kind = hazard(observations.lower), observations.censoring[0]
+    (lower, variance), kind = hazard(observations.lower), observations.censoring[0]
+    upper = lower if kind == Censoring.EXACT else unbounded
     if kind in (Censoring.LEFT, Censoring.INTERVAL):
-        return np.column_stack([lower, np.maximum(lower, hazard(observations.upper))])
-    return np.column_stack([lower, lower if kind == Censoring.EXACT else unbounded])
+        upper, other = hazard(observations.upper)
+        variance = np.maximum(variance, other)
+    return np.column_stack([lower, np.maximum(lower, upper), variance])
 
 
 @np.errstate(all="ignore")

@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skflexsurv._assessment import criteria, export, outliers, residuals, summary
+from skflexsurv._assessment.passes import ByVariance
 from skflexsurv._assessment.pointwise import Pointwise, pointwise
 from skflexsurv._data.propriety import Obstacle, prove_propriety
 from skflexsurv._inference.draws import Draws
@@ -17,6 +18,7 @@ from skflexsurv._inference.optimum import maximise
 from skflexsurv._inference.problem import Fit
 from skflexsurv._inference.sampling import sample_posterior
 from skflexsurv._prediction.arguments import read_level
+from skflexsurv._prediction.posterior import Posterior
 from skflexsurv._threads import serial_blas
 from skflexsurv._typing import FloatArray
 from skflexsurv.exceptions import ImproperPosteriorError
@@ -44,6 +46,7 @@ class AssessmentMixin:
     sampler: str
     verbose: str | bool
     _column_names: Callable[[], list[str]]
+    _posterior: Callable[[], Posterior]
 
     def _checked_fit(self) -> Fit:
         check_is_fitted(self)
@@ -60,8 +63,15 @@ class AssessmentMixin:
         """Return a generator that is the same whenever the fit is."""
         return np.random.default_rng(self._fit.draws.intercept[:16].copy().view("u4"))
 
+    def _by_row(self, compute: Callable[[Fit, ByVariance, int | None], T]) -> T:
+        """Return, and keep, the result of a pass over the training rows."""
+        return self._cached(
+            compute.__name__,
+            lambda fit: compute(fit, self._posterior().by_variance, self.n_jobs),
+        )
+
     def _pointwise(self) -> Pointwise:
-        return self._cached("pointwise", lambda fit: pointwise(fit, self.n_jobs))
+        return self._by_row(pointwise)
 
     def _maximum(self, kind: Any) -> tuple[Draws, float]:
         return self._cached(kind, lambda fit: maximise(fit, kind))
@@ -285,9 +295,7 @@ class AssessmentMixin:
         ndarray of shape (n_samples,)
         """
         _check_choice("kind", kind, residuals.KINDS)
-        bounds = self._cached(
-            "hazard_bounds", lambda fit: residuals.hazard_bounds(fit, self.n_jobs)
-        )
+        bounds = self._by_row(residuals.hazard_bounds)
         seed = self._derived_rng() if random_state is None else random_state
         return residuals.residuals(bounds, kind, np.random.default_rng(seed))
 
@@ -328,7 +336,4 @@ class OutlierMixin(AssessmentMixin):
             entry, corrected for right censoring. A positive ``log_bayes_factor``
             favours "outlier", and one above 3 does so strongly.
         """
-        found = self._cached(
-            "outliers", lambda fit: outliers.outliers(fit, self.n_jobs)
-        )
-        return found.copy()
+        return self._by_row(outliers.outliers).copy()

@@ -26,13 +26,17 @@ class _PredictionMixin:
     _read_target: Callable[..., Observations]
 
     @numerical
-    def _law(self, X: FloatArray) -> Rows:
+    def _posterior(self) -> Posterior:
         if "posterior" not in self._cache:
             problem = self._fit.problem
             self._cache["posterior"] = Posterior.of(
                 self._fit.draws, problem.design, problem.observations.log_time
             )
-        posterior = self._cache["posterior"]
+        return self._cache["posterior"]
+
+    @numerical
+    def _law(self, X: FloatArray) -> Rows:
+        posterior = self._posterior()
         return Rows(posterior, X, posterior.shells(X))
 
     @numerical

@@ -5,6 +5,7 @@ that passes a check against all the draws, on made-up rows that lie at least as 
 from the training data's centre. The choice follows from the draws and the row alone.
 """
 
+from collections.abc import Callable
 from enum import Enum
 from functools import cached_property
 from typing import Self
@@ -27,6 +28,11 @@ _SIZES = (16, 64, 128, 256, 1024)
 _MIN_DRAWS_PER_COLUMN = 8
 _SHELL_RATIO = 1.45
 _LAST_SHELL = 20
+# The standard error that plain thinning would leave in the mean of a log likelihood.
+# Matched moments remove its first two orders, so the real error is far smaller.
+_THINNING_ERROR = 0.01
+_MAX_USUAL_SIZE = 32
+_WALL = 0.1
 
 
 class Precision(Enum):
@@ -138,6 +144,33 @@ class Posterior:
         if (shell, precision) not in self._chosen:
             self._chosen[shell, precision] = self._choose(shell, precision)
         return self._chosen[shell, precision]
+
+    def by_variance(
+        self,
+        n_rows: int,
+        compute: Callable[[Draws, IntArray], FloatArray],
+        fewest: int = 64,
+    ) -> FloatArray:
+        """Return statistics of each row, from as many draws as its variation needs.
+
+        ``compute(draws, rows)`` gives a column for each statistic, and a last one for
+        the variance over the draws of the logarithm that they rest on.
+        """
+        usual = (self.usual_radius / self.spread / _THINNING_ERROR) ** 2
+        sizes = [size for size in self.sizes if size >= fewest]
+        # On small data hardly a row could do with a stand-in, so none is made. Near a
+        # skew of ±1, a likelihood can collapse in a few draws that no stand-in has.
+        if not (sizes and usual < _MAX_USUAL_SIZE and self.short_side > _WALL):
+            return compute(self.draws, np.arange(n_rows))[:, :-1]
+        result = compute(self.stand_in(sizes[0]), np.arange(n_rows))
+        used = np.full(n_rows, sizes[0])
+        for size in [*sizes[1:], np.inf]:
+            needed = np.fmin(result[:, -1], np.inf) / _THINNING_ERROR**2
+            rows = np.flatnonzero((used < needed) & (needed <= size))
+            if len(rows):
+                draws = self.draws if size == np.inf else self.stand_in(int(size))
+                result[rows], used[rows] = compute(draws, rows), len(draws)
+        return result[:, :-1]
 
     def _choose(self, shell: int, precision: Precision) -> Draws:
         radius = self._radius(shell)

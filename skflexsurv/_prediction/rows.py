@@ -16,11 +16,6 @@ from skflexsurv._prediction.mixture import draw_blocks, mixture_log_h, standardi
 from skflexsurv._prediction.posterior import Posterior, Precision
 from skflexsurv._typing import FloatArray, IntArray
 
-# The standard error that plain thinning would leave in a log predictive value.
-# Matched moments remove its first two orders, so the real error is far smaller.
-_THINNING_ERROR = 0.01
-_MAX_USUAL_SIZE = 32
-
 
 @dataclass(frozen=True)
 class Rows(Law):
@@ -100,24 +95,15 @@ class Rows(Law):
         return draws.intercept + np.vecdot(self.X, draws.coef.T) + draws.scale * error
 
     def log_predictive(self, observations: Observations) -> FloatArray:
-        """Average each row's likelihood over as many draws as its variation needs."""
-        posterior, result = self.posterior, np.empty(len(self))
-        usual = (posterior.usual_radius / posterior.spread / _THINNING_ERROR) ** 2
-        # On small data hardly a row could do with a stand-in, so none is made.
-        sizes = [size for size in posterior.sizes[1:] if usual < _MAX_USUAL_SIZE]
-        needed, done = np.full(len(self), usual), np.full(len(self), False)
-        for size in [*sizes, np.inf]:
-            pending = np.flatnonzero(~done & ~(needed > size))
-            if not len(pending):
-                continue
-            draws = posterior.draws if size == np.inf else posterior.stand_in(int(size))
-            for block in blocks(len(pending), len(draws), 2 * TILE_SIZE):
-                rows = pending[block]
+        def compute(draws: Draws, rows: IntArray) -> FloatArray:
+            result = np.empty((len(rows), 2))
+            for block in blocks(len(rows), len(draws), 2 * TILE_SIZE):
+                some = rows[block]
                 values = pointwise_log_likelihood(
-                    draws, self.X[rows], observations[rows]
+                    draws, self.X[some], observations[some]
                 )
-                result[rows] = log_mean_exp(values)
-                if size < np.inf:
-                    needed[rows] = values.var(axis=1) / _THINNING_ERROR**2
-                    done[rows] = needed[rows] <= size
-        return result
+                result[block, 0] = log_mean_exp(values)
+                result[block, 1] = values.var(axis=1)
+            return result
+
+        return self.posterior.by_variance(len(self), compute)[:, 0]
