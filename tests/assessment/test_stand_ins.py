@@ -32,6 +32,7 @@ def heavy_tailed():
 
 
 CASES = {
+    "ordinary": (RMWAFTRegressor(), lambda: simulate("right", 2 * N)),
     "rare_category": (RMWAFTRegressor(), with_rare_category),
     "weibull_limit": (
         RMWAFTRegressor(mixing="inverse_gaussian"),
@@ -72,7 +73,7 @@ def test_documented_bounds(name):
 
 @pytest.mark.parametrize("method", ["case_influence", "residuals", "outliers"])
 def test_few_rows_need_every_draw(method, monkeypatch):
-    model, work = copy.deepcopy(fitted("rare_category")), []
+    model, work = copy.deepcopy(fitted("ordinary")), []
     original = passes.map_blocks
 
     def counting(function, draws, problem, n_jobs, rows):
@@ -81,4 +82,4 @@ def test_few_rows_need_every_draw(method, monkeypatch):
 
     monkeypatch.setattr(passes, "map_blocks", counting)
     getattr(model, method)()
-    assert 0 < sum(work) < N * model.n_draws / 3
+    assert 0 < sum(work) < 2 * N * model.n_draws / 3
