@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from skflexsurv._blocks import TILE_SIZE, blocks
 from skflexsurv._inference.draws import Draws
+from skflexsurv._prediction.mixture import median_error
 from skflexsurv._typing import FloatArray
 
 # Relaxing costs a pass over all draws for each node and step. It pays while the nodes
@@ -14,10 +16,6 @@ HAZARD_SIZES = (16, 64, 128, 640, 1280)
 _RELAXED_SIZES = HAZARD_SIZES[1:]
 _MAX_RELAXED_DIMENSION = 16
 _RELAXATION_STEPS = 8
-
-
-def _median_error(draws: Draws) -> FloatArray:
-    return draws.scale * draws.errors.ppf(np.full(len(draws), 0.5))
 
 
 def whiten(values: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -67,8 +65,12 @@ def _relax(nodes: FloatArray, white: FloatArray) -> FloatArray:
         terms = np.vstack(
             [2 * nodes, -(nodes**2).sum(axis=0), -np.ones(nodes.shape[1])]
         )
-        kernel = sources.T @ (terms / dimension).astype(np.float32)
-        moments = sources[:-1] @ np.exp(kernel, out=kernel) / sources.shape[1]
+        terms = (terms / dimension).astype(np.float32)
+        moments = np.zeros((dimension + 1, nodes.shape[1]))
+        for some in blocks(sources.shape[1], nodes.shape[1], 2 * TILE_SIZE):
+            kernel = sources[:, some].T @ terms
+            moments += sources[:-1, some] @ np.exp(kernel, out=kernel)
+        moments /= sources.shape[1]
         return moments[:-1] - nodes * moments[-1], moments[-1]
 
     draws, velocity = lift(white), np.zeros(nodes.shape)
@@ -92,7 +94,7 @@ class Compressor:
         coordinates = np.vstack(
             [
                 draws.coef,
-                draws.location(centre[None]) + _median_error(draws),
+                draws.location(centre[None]) + median_error(draws),
                 np.log(draws.scale),
                 draws.model.unconstrain(draws.form, draws.scale),
             ]
@@ -117,5 +119,5 @@ class Compressor:
         form = self._model.constrain(rest[2:], scale)[0]
         at_median = Draws(self._model, rest[0] - self._centre @ coef, coef, scale, form)
         return replace(
-            at_median, intercept=at_median.intercept - _median_error(at_median)
+            at_median, intercept=at_median.intercept - median_error(at_median)
         )

@@ -1,17 +1,19 @@
 """Laws evaluated at the times and levels that users give, ends included."""
 
 from collections.abc import Callable
+from functools import partial, wraps
+from itertools import pairwise
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from skflexsurv._blocks import blocks
-from skflexsurv._prediction import arguments
-from skflexsurv._prediction.interpolation import RowFunction, along_grid
+from skflexsurv._prediction import arguments, bands, interpolation
 from skflexsurv._prediction.law import Law
+from skflexsurv._prediction.posterior import Precision
 from skflexsurv._threads import serial_blas
-from skflexsurv._typing import FloatArray, IntArray
+from skflexsurv._typing import FloatArray
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -22,7 +24,14 @@ _LOG_RANGE = -700.0, 709.0  # log times that stay positive and finite
 
 def numerical(method: Callable[_P, _R]) -> Callable[_P, _R]:
     """Run a public method on one BLAS thread, with overflow and the like silenced."""
-    return serial_blas()(np.errstate(all="ignore")(method))
+
+    @wraps(method)
+    def run(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        with serial_blas(), np.errstate(all="ignore"):
+            np.setbufsize(256)  # or a tile's short rows are copied; errstate undoes it
+            return method(*args, **kwargs)
+
+    return run
 
 
 def to_time(u: FloatArray) -> FloatArray:
@@ -54,83 +63,101 @@ def _over_points(
 
 
 def _hazard_over_times(
-    law: Law,
     times: ArrayLike,
     shape: tuple[int, ...],
-    at_points: RowFunction,
-    at_knots: RowFunction,
+    fill: Callable[[FloatArray, FloatArray], None],
 ) -> FloatArray:
-    step = _KNOT_STEP * law.posterior.spread
-    result = _over_points(
-        arguments.read_times(times),
-        np.inf,
-        shape,
-        lambda inner, out: along_grid(at_points, at_knots, np.log(inner), step, out),
-    )
+    """Return cumulative hazards, from ``fill(u, out)`` for their logarithms."""
+
+    def rising(inner: FloatArray, out: FloatArray) -> None:
+        fill(np.log(inner), out)
+        np.maximum.accumulate(out, axis=-1, out=out)
+
+    result = _over_points(arguments.read_times(times), np.inf, shape, rising)
     return np.exp(result, out=result)
 
 
 def cumulative_hazard(law: Law, times: ArrayLike) -> FloatArray:
     """Return the cumulative hazard, of shape (rows, times)."""
-    return _hazard_over_times(
-        law,
-        times,
-        (len(law),),
+    fill = partial(
+        interpolation.along_grid,
         lambda rows, u: law[rows].log_h(u),
         lambda rows, knots: law[rows].shared_log_h(knots),
+        interpolation.doubt_curve,
+        _KNOT_STEP * law.posterior.spread,
+    )
+    return _hazard_over_times(times, (len(law),), fill)
+
+
+def _band_filler(
+    law: Law, quantity: bands.Quantity, level: float, doubt: interpolation.Doubt
+) -> Callable[[FloatArray, FloatArray], None]:
+    level = arguments.read_level(level)
+    return partial(
+        interpolation.along_grid,
+        lambda rows, u: law[rows].band(u, quantity, level),
+        lambda rows, knots: law[rows].shared_band(knots, quantity, level),
+        doubt,
+        _KNOT_STEP * law.posterior.spread,
     )
 
 
 def band(law: Law, times: ArrayLike, level: float) -> FloatArray:
     """Return credible limits of the cumulative hazard, of shape (2, rows, times)."""
-    level = arguments.read_level(level)
-
-    def limits(rows: IntArray, u: FloatArray) -> FloatArray:
-        return law[rows].band(np.broadcast_to(u, (len(rows), u.shape[-1])), level)
-
-    return _hazard_over_times(law, times, (2, len(law)), limits, limits)
+    quantity = bands.log_cumulative_hazard
+    fill = _band_filler(law, quantity, level, interpolation.doubt_band)
+    return _hazard_over_times(times, (2, len(law)), fill)
 
 
 def _rate_over_times(
-    law: Law,
     times: ArrayLike,
     shape: tuple[int, ...],
-    log_rate: Callable[[Law, FloatArray], FloatArray],
+    fill: Callable[[FloatArray, FloatArray], None],
 ) -> FloatArray:
     """Turn a rate in log time into one in time; the ends get the nearest value."""
     grid = arguments.read_times(times)
-    arguments.check_size(*shape, grid.size)
-    u = np.log(grid.ravel()).clip(*_LOG_RANGE)
-    result = np.empty((*shape, len(u)))
-    for rows in blocks(len(law), len(u), 1_048_576):
-        result[..., rows, :] = np.exp(log_rate(law[rows], u) - u)
-    return result.reshape(*shape, *grid.shape)
+
+    def log_rate(inner: FloatArray, out: FloatArray) -> None:
+        u = np.log(inner).clip(*_LOG_RANGE)
+        # The ends are far from the rest, and would spoil their interpolation.
+        first, last = (u == _LOG_RANGE[0]).sum(), (u < _LOG_RANGE[1]).sum()
+        for start, stop in pairwise([0, first, last, len(u)]):
+            if start < stop:
+                fill(u[start:stop], out[..., start:stop])
+        out -= u
+
+    result = _over_points(grid.clip(1e-306, 1e308), np.inf, shape, log_rate)
+    return np.exp(result, out=result)
+
+
+def _mean_rate(law: Law, times: ArrayLike, per_survivor: bool) -> FloatArray:
+    def fill(u: FloatArray, out: FloatArray) -> None:
+        # No accuracy is promised at infinity, where some families are very slow.
+        precision = Precision.HAZARD if u[0] < _LOG_RANGE[1] else Precision.BODY
+        for rows in blocks(len(law), len(u), 1_048_576):
+            log_rate, cumulative = law[rows].log_hazard(u, precision)
+            out[rows] = (
+                log_rate if per_survivor else np.fmax(log_rate - cumulative, -np.inf)
+            )
+
+    return _rate_over_times(times, (len(law),), fill)
 
 
 def hazard(law: Law, times: ArrayLike) -> FloatArray:
     """Return the hazard, of shape (rows, times)."""
-    return _rate_over_times(
-        law, times, (len(law),), lambda some, u: some.log_hazard(u)[0]
-    )
+    return _mean_rate(law, times, per_survivor=True)
 
 
 def density(law: Law, times: ArrayLike) -> FloatArray:
     """Return the density, of shape (rows, times)."""
-
-    def log_density(some: Law, u: FloatArray) -> FloatArray:
-        return np.fmax(np.subtract(*some.log_hazard(u)), -np.inf)
-
-    return _rate_over_times(law, times, (len(law),), log_density)
+    return _mean_rate(law, times, per_survivor=False)
 
 
 def hazard_band(law: Law, times: ArrayLike, level: float) -> FloatArray:
     """Return credible limits of the hazard, of shape (2, rows, times)."""
-    level = arguments.read_level(level)
-
-    def limits(some: Law, u: FloatArray) -> FloatArray:
-        return some.log_hazard_band(np.broadcast_to(u, (len(some), len(u))), level)
-
-    return _rate_over_times(law, times, (2, len(law)), limits)
+    quantity = partial(bands.log_hazard, step=law.posterior.difference_step)
+    fill = _band_filler(law, quantity, level, interpolation.doubt_hazard_band)
+    return _rate_over_times(times, (2, len(law)), fill)
 
 
 def quantile(law: Law, q: ArrayLike) -> FloatArray:

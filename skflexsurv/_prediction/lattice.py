@@ -1,17 +1,19 @@
 """Mixtures over many rows, from each draw's curves on a lattice of locations.
 
 Within one draw, rows differ only in their location. So a few hundred curves stand
-for any number of rows, and a row costs additions instead of special functions.
+for any number of rows, and a row costs additions instead of special functions. At
+evenly spaced points, those curves are all stretches of a single one.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.sparse import csr_array
 
-from skflexsurv._blocks import blocks
+from skflexsurv._blocks import TILE_SIZE, blocks
 from skflexsurv._inference.draws import Draws
-from skflexsurv._prediction.mixture import TILE_DRAWS, log_h_of_mean
+from skflexsurv._prediction.mixture import TILE_DRAWS, draw_blocks, log_h_of_mean
 from skflexsurv._typing import FloatArray, IntArray
 
 # Gaps as shares of the curves' spread. The first is for a single draw, and leaves an
@@ -20,16 +22,84 @@ _ROUNDING_GAP = 1 / 2048
 _BINNING_GAP = 1 / 32
 _GOLDEN = (5**0.5 - 1) / 2
 _BLOCK_SIZE = 262_144
+_COPIES_PER_VALUE = 8  # that take as long as computing one
+
+Curves = Iterator[tuple[slice, FloatArray]]
 
 
-def _curves(
-    draws: Draws, location: FloatArray, points: FloatArray
-) -> Iterator[tuple[slice, FloatArray]]:
-    """Yield blocks of locations with their survival, as (locations, points, draws)."""
+class Lattice:
+    """Locations at most ``gap`` apart, and the points at which curves are wanted.
+
+    If the points are evenly spaced, with any left out, then each step is ``stride``
+    gaps, and ``steps`` numbers them, below ``span``. Otherwise ``stride`` is zero.
+    """
+
+    def __init__(self, points: FloatArray, gap: float) -> None:
+        self.points, self.gap, self.stride = points, gap, 0
+        step = np.diff(points).min(initial=np.inf)
+        if gap / 2 < step < np.inf:
+            steps = (points - points[0]) / step
+            if np.abs(steps - np.rint(steps)).max() < 1e-9:
+                self.steps = np.rint(steps).astype(np.intp)
+                self.span, self.stride = self.steps[-1] + 1, int(np.ceil(step / gap))
+                self.gap = step / self.stride
+
+    def along(self, most_back: int, margin: int = 0) -> FloatArray:
+        """Return the points of a `Line` that serves locations so many cells back."""
+        length = self.stride * (self.span + most_back // self.stride)
+        return self.points[0] + self.gap * np.arange(-margin, length + margin)
+
+    def curves(self, draws: Draws, origin: FloatArray, cell: FloatArray) -> Curves:
+        """Yield survival at the locations ``origin + gap * cell``, of whole cells.
+
+        Each block of locations comes with an array (locations, draws, points).
+        """
+        last = cell.max(axis=0)
+        back = last - cell
+        if not self.stride or not (
+            back.max() + self.span * (self.stride + len(cell) / _COPIES_PER_VALUE)
+            < len(cell) * len(self.points)
+        ):
+            yield from _computed(draws, origin + self.gap * cell, self.points)
+            return
+        points, location = self.along(int(back.max())), origin + self.gap * last
+        values = np.empty((len(draws), len(points)))
+        for some, part in draw_blocks(draws, len(points)):
+            values[some] = next(_computed(part, location[None, some], points))[1]
+        line = Line(self, values)
+        for rows in blocks(len(cell), len(draws) * self.span, 2 * TILE_SIZE):
+            yield rows, line(back[rows].astype(np.intp))
+
+
+class Line:
+    """One long curve for each draw, whose stretches are those of earlier locations.
+
+    ``values`` has shape (draws, points), at the points of `Lattice.along`.
+    """
+
+    def __init__(self, lattice: Lattice, values: np.ndarray) -> None:
+        n_draws, length = values.shape
+        stride, span, steps = lattice.stride, lattice.span, lattice.steps
+        # Reordered so that a stretch is contiguous, and copied as one opaque item.
+        flat = values.reshape(n_draws, -1, stride).swapaxes(1, 2).ravel()
+        stretches = sliding_window_view(flat, span)
+        self._stretches = stretches.view(f"V{stretches[0].nbytes}")[:, 0]
+        self._start = np.arange(length).reshape(stride, -1).T.ravel()
+        self._first = np.arange(n_draws) * length
+        self._dtype, self._wanted = flat.dtype, steps if len(steps) < span else np.s_[:]
+
+    def __call__(self, back: IntArray, draws: slice = np.s_[:]) -> FloatArray:
+        """Return curves (..., draws, points), from cells back of shape (..., draws)."""
+        items = self._stretches[self._start[back] + self._first[draws]]
+        return items[..., None].view(self._dtype)[..., self._wanted]
+
+
+def _computed(draws: Draws, location: FloatArray, points: FloatArray) -> Curves:
+    """Yield blocks of locations with their survival, as (locations, draws, points)."""
     for rows in blocks(len(location), len(draws) * len(points)):
         z = points[:, None] - location[rows, None, :]
         z *= 1 / draws.scale
-        yield rows, draws.errors.sf(z)
+        yield rows, draws.errors.sf(z).swapaxes(1, 2)
 
 
 def shared_log_h(
@@ -40,8 +110,8 @@ def shared_log_h(
     Locations are rounded to the lattice however few the rows are, so that no result
     depends on its company. Every draw has its own offset, and so the errors cancel.
     """
-    gap = _ROUNDING_GAP * spread * np.sqrt(len(draws))
-    offsets = np.arange(len(draws)) * _GOLDEN % 1
+    lattice = Lattice(points, _ROUNDING_GAP * spread * np.sqrt(len(draws)))
+    gap, offsets = lattice.gap, np.arange(len(draws)) * _GOLDEN % 1
     survival = np.zeros((len(X), len(points)))
     per_draw = min(len(X) * len(points), _BLOCK_SIZE // TILE_DRAWS)
     for some in blocks(len(draws), max(len(X), len(points), per_draw), _BLOCK_SIZE):
@@ -50,19 +120,19 @@ def shared_log_h(
         first = cell.min(axis=0)
         n_cells = (cell.max(axis=0) - first).max() + 1
         if not n_cells < len(X) / 2:
-            for rows, values in _curves(part, (cell + offset) * gap, points):
-                survival[rows] += values @ np.ones(len(part))
+            for rows, values in lattice.curves(part, offset * gap, cell):
+                survival[rows] += np.ones(len(part)) @ values
             continue
-        lattice = (np.arange(n_cells)[:, None] + first + offset) * gap
-        table = np.empty((*lattice.shape, len(points)))
-        for rows, values in _curves(part, lattice, points):
-            table[rows] = values.transpose(0, 2, 1)
+        cells = np.arange(n_cells)[:, None] + first
+        table = np.empty((*cells.shape, len(points)))
+        for rows, values in lattice.curves(part, offset * gap, cells):
+            table[rows] = values
         index = ((cell - first) * len(part) + np.arange(len(part))).astype(np.int32)
         starts = np.arange(0, index.size + 1, len(part), dtype=np.int32)
         lookup = csr_array(
-            (np.ones(index.size), index.ravel(), starts), (len(X), lattice.size)
+            (np.ones(index.size), index.ravel(), starts), (len(X), cells.size)
         )
-        survival += lookup @ table.reshape(lattice.size, -1)
+        survival += lookup @ table.reshape(cells.size, -1)
 
     def z_at(row: IntArray, point: IntArray) -> FloatArray:
         location = (np.rint(draws.location(X[row]) / gap - offsets) + offsets) * gap
@@ -75,38 +145,38 @@ def mean_survival_by_draw(
     draws: Draws, X: FloatArray, share: FloatArray, points: FloatArray, spread: float
 ) -> FloatArray:
     """Return the rows' weighted mean survival, of shape (points, draws)."""
-    survival = np.zeros((len(points), len(draws)))
+    lattice = Lattice(points, _BINNING_GAP * spread)
+    survival = np.zeros((len(draws), len(points)))
     for rows in blocks(len(X), 1):
         width = max(len(X[rows]), 32 * len(points))
         for some in blocks(len(draws), width, _BLOCK_SIZE // 2):
-            part = draws[some]
-            location, mass = _binned(part, X[rows], share[rows], _BINNING_GAP * spread)
-            for cells, values in _curves(part, location, points):
-                survival[:, some] += np.einsum("cpd,cd->pd", values, mass[cells])
-    return survival
+            mass, curves = _binned(draws[some], X[rows], share[rows], lattice)
+            for cells, values in curves:
+                survival[some] += np.einsum("cdp,cd->dp", values, mass[cells])
+    return survival.T
 
 
 def _binned(
-    draws: Draws, X: FloatArray, share: FloatArray, gap: float
-) -> tuple[FloatArray, FloatArray]:
+    draws: Draws, X: FloatArray, share: FloatArray, lattice: Lattice
+) -> tuple[FloatArray, Curves]:
     """Split each row's share between its two nearest locations on a lattice.
 
-    Returns locations and their masses, both of shape (locations, draws).
+    Returns the masses, of shape (locations, draws), and the locations' curves.
     """
-    place = np.ascontiguousarray(draws.coef.T / gap) @ X.T
+    place = np.ascontiguousarray(draws.coef.T / lattice.gap) @ X.T
     first = place.min(axis=1, keepdims=True)
     place -= first
     n_cells = np.floor(place.max()) + 2
-    if not n_cells < len(X):
-        return draws.location(X), np.tile(share[:, None], len(draws))
+    if not n_cells < len(X) * (_COPIES_PER_VALUE / 2 if lattice.stride else 1):
+        mass = np.tile(share[:, None], len(draws))
+        return mass, _computed(draws, draws.location(X), lattice.points)
     cell = place.astype(np.intp)
     place -= cell
     place *= share
-    mass = np.empty((int(n_cells), len(draws)))
-    for draw in range(len(draws)):
-        whole, above = (
-            np.bincount(cell[draw], w, len(mass)) for w in (share, place[draw])
-        )
-        mass[:, draw] = whole - above
-        mass[1:, draw] += above[:-1]
-    return (np.arange(n_cells) + first).T * gap + draws.intercept, mass
+    cell += int(n_cells) * np.arange(len(draws))[:, None]
+    mass = np.zeros(int(n_cells) * len(draws))
+    mass += np.bincount(cell.ravel(), (share - place).ravel(), len(mass))
+    mass[1:] += np.bincount(cell.ravel(), place.ravel(), len(mass) - 1)
+    origin = first[:, 0] * lattice.gap + draws.intercept
+    cells = np.tile(np.arange(n_cells)[:, None], len(draws))
+    return mass.reshape(len(draws), -1).T, lattice.curves(draws, origin, cells)

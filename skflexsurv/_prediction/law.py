@@ -9,13 +9,14 @@ import numpy as np
 
 from skflexsurv._blocks import blocks
 from skflexsurv._data.observations import Censoring, Observations
+from skflexsurv._prediction.bands import Quantity, central_limits, log_cumulative_hazard
+from skflexsurv._prediction.interpolation import MANY_POINTS
 from skflexsurv._prediction.mixture import log_h_of_level, tiles
 from skflexsurv._prediction.posterior import Posterior, Precision
 from skflexsurv._prediction.roots import solve
 from skflexsurv._typing import FloatArray, IntArray
 
 _SOLVED_TOGETHER = 16_384
-_MANY_POINTS = 16
 _MEAN_NODES = 28  # on each side of the median
 _MEAN_DEPTH = 12.0  # log times this far below the median add nothing to a mean
 
@@ -24,13 +25,6 @@ _MEAN_DEPTH = 12.0  # log times this far below the median add nothing to a mean
 def _unit_quadrature() -> tuple[FloatArray, FloatArray]:
     nodes, weights = np.polynomial.legendre.leggauss(_MEAN_NODES)
     return (nodes + 1) / 2, weights / 2
-
-
-def central_limits(values: FloatArray, level: float) -> FloatArray:
-    """Return the central interval of the last axis, stacked along a new first one."""
-    ordered = np.sort(values)  # vectorised, and so quicker than np.quantile's selection
-    tail = round((values.shape[-1] - 1) * (1 - level) / 2)
-    return np.stack([ordered[..., tail], ordered[..., -1 - tail]])
 
 
 class Law(ABC):
@@ -88,7 +82,7 @@ class Law(ABC):
         """
         step, law = self.posterior.difference_step, self.at(precision)
         both = np.hstack([u - step, u + step])
-        if u.ndim == 1 and len(u) >= _MANY_POINTS:
+        if u.ndim == 1 and len(u) >= MANY_POINTS:
             log_h = law.shared_log_h(both)
         else:
             log_h = law.log_h(np.broadcast_to(both, (len(self), both.shape[-1])))
@@ -111,6 +105,10 @@ class Law(ABC):
                 side = np.maximum if level > 0.5 else np.minimum
                 result[rows, column] = side(found, median)
         return np.maximum.accumulate(result, axis=1, out=result)
+
+    def rough_quantile(self, q: float) -> FloatArray:
+        """Return a quantile from the draws that serve the curves' body."""
+        return self.at(Precision.BODY)._solve(np.full(len(self), q), self.guess(q))[0]
 
     def _median(self) -> FloatArray:
         return self._invert(np.full(len(self), 0.5), self.guess(0.5))
@@ -146,16 +144,19 @@ class Law(ABC):
 
     def restricted_mean(self, horizon: FloatArray) -> FloatArray:
         """Return the mean of the time capped at a positive horizon for each row."""
+        mean = self._area(horizon)
+        # Far past the bulk, the sum hangs on small probabilities.
+        far = np.flatnonzero(mean < horizon / 20)
+        mean[far] = self[far].at(Precision.TAILS)._area(horizon[far])
+        return np.minimum(mean, horizon)
+
+    def _area(self, horizon: FloatArray) -> FloatArray:
+        """Integrate survival up to the horizon, at this law's own precision."""
         result = np.empty(len(self))
         for rows in blocks(len(self), 2 * _MEAN_NODES):
-            law = self[rows]
-            u, weight, floor = law._mean_quadrature(horizon[rows])
-            mean = floor + np.vecdot(np.exp(-np.exp(law.log_h(u))), weight)
-            # Far past the bulk, the sum hangs on small probabilities.
-            far = np.flatnonzero(mean < horizon[rows] / 20)
-            log_h = law[far].at(Precision.TAILS).log_h(u[far])
-            mean[far] = floor[far] + np.vecdot(np.exp(-np.exp(log_h)), weight[far])
-            result[rows] = np.minimum(mean, horizon[rows])
+            u, weight, floor = self[rows]._mean_quadrature(horizon[rows])
+            survival = np.exp(-np.exp(self[rows].log_h(u)))
+            result[rows] = floor + np.vecdot(survival, weight)
         return result
 
     def _mean_quadrature(
@@ -163,9 +164,7 @@ class Law(ABC):
     ) -> tuple[FloatArray, FloatArray, FloatArray]:
         """Return nodes, weights and a constant that integrate survival over time."""
         end = np.log(np.maximum(horizon, np.finfo(float).tiny))
-        rough = self.at(Precision.BODY)
-        median = rough._solve(np.full(len(self), 0.5), rough.guess(0.5))[0]
-        middle = np.minimum(median, end)
+        middle = np.minimum(self.rough_quantile(0.5), end)
         width = min(self.posterior.spread, 1) / 2
         nodes, weights = _unit_quadrature()
         # Nodes crowd around the median and thin out geometrically on both sides.
@@ -180,32 +179,20 @@ class Law(ABC):
         """Cut rows × points into pieces for `log_sf_by_draw`, of some 8 MB each."""
         return tiles(shape, len(self.posterior.draws) // 32)
 
-    def _limits(
-        self,
-        u: FloatArray,
-        level: float,
-        by_draw: Callable[[Self, FloatArray], FloatArray],
-    ) -> FloatArray:
-        """Return the log of a positive quantity's credible limits at each point."""
+    def band(self, u: FloatArray, quantity: Quantity, level: float) -> FloatArray:
+        """Return a quantity's credible limits, of shape (2, rows, points)."""
         limits = np.empty((2, *u.shape))
         for rows, points in self._tiles(u.shape):
-            values = by_draw(self[rows], u[rows, points])
+            values = quantity(self[rows].log_sf_by_draw, u[rows, points])
             limits[:, rows, points] = central_limits(values, level)
-        return np.log(limits.clip(0, None))
+        return limits
 
-    def band(self, u: FloatArray, level: float) -> FloatArray:
-        """Return credible limits of ``log_h``, of shape (2, rows, points)."""
-        return self._limits(u, level, lambda law, u: -law.log_sf_by_draw(u))
-
-    def log_hazard_band(self, u: FloatArray, level: float) -> FloatArray:
-        """Return credible limits of the log hazard, of shape (2, rows, points)."""
-        step = self.posterior.difference_step
-
-        def hazard(law: Self, u: FloatArray) -> FloatArray:
-            fall = law.log_sf_by_draw(u - step) - law.log_sf_by_draw(u + step)
-            return np.fmin(fall / (2 * step), np.inf)
-
-        return self._limits(u, level, hazard)
+    def shared_band(
+        self, points: FloatArray, quantity: Quantity, level: float
+    ) -> FloatArray:
+        """Return `band` at many points that all rows share."""
+        u = np.broadcast_to(points, (len(self), len(points)))
+        return self.band(u, quantity, level)
 
     def quantile_band(self, q: float, level: float) -> FloatArray:
         """Return credible limits of a quantile, of shape (2, rows).
@@ -213,12 +200,11 @@ class Law(ABC):
         A quantile lies below a time in just those draws whose curve has passed its
         level by then, so the limits are the quantiles of the band's edges.
         """
-        levels = np.full(len(self), q)
-        start = self.at(Precision.BODY)._solve(levels, self.guess(q))[0]
+        levels, start = np.full(len(self), q), self.rough_quantile(q)
 
         def edge(side: int) -> FloatArray:
             def log_h(law: Self, u: FloatArray) -> FloatArray:
-                return law.band(u, level)[side]
+                return law.band(u, log_cumulative_hazard, level)[side]
 
             return self._solve(levels, start, log_h=log_h)[0]
 

@@ -251,7 +251,7 @@ class BaseCurves(ABC):
     def _plot_end(self) -> float:
         """Return the end of follow-up, unless nearly every curve ends well before."""
         some = self._law[:: max(len(self._law) // 100, 1)]
-        late = np.exp(some.quantile(np.array([0.95])).max(initial=-np.inf))
+        late = np.exp(some.rough_quantile(0.95).max(initial=-np.inf))
         return min(self._context.times[-1], 1.5 * late)
 
     @numerical

@@ -31,6 +31,11 @@ def log_h_of_level(q: FloatArray) -> FloatArray:
     return np.log(-np.log1p(-q))
 
 
+def median_error(draws: Draws) -> FloatArray:
+    """Return the median of each draw's scaled error."""
+    return draws.scale * draws.errors.ppf(np.full(len(draws), 0.5))
+
+
 def standardise(draws: Draws, X: FloatArray, u: FloatArray) -> FloatArray:
     """Return the errors that put rows at ``u``, of shape (rows, points, draws)."""
     z = u[:, :, None] - draws.location(X)[:, None, :]

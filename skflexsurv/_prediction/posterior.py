@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from skflexsurv._blocks import blocks
 from skflexsurv._data.design import Design
@@ -33,6 +34,9 @@ _LAST_SHELL = 20
 _THINNING_ERROR = 0.01
 _MAX_USUAL_SIZE = 32
 _WALL = 0.1
+_MERGED_RADIUS = (
+    0.04  # of the spread; it biases a mean curve by up to its square over 2
+)
 
 
 class Precision(Enum):
@@ -127,17 +131,33 @@ class Posterior:
     def _radius(self, shell: int) -> float:
         return self.usual_radius * _SHELL_RATIO ** (shell + 1)
 
+    def _squared_radii(self, X: FloatArray) -> FloatArray:
+        result = np.empty(len(X))
+        for rows in blocks(len(X), X.shape[1]):
+            moved = (X[rows] - self.centre) @ self._coef_root
+            result[rows] = np.einsum("ij,ij->i", moved, moved)
+        return result
+
     def shells(self, X: FloatArray) -> IntArray:
         """Group rows by their radius."""
-        result = np.zeros(len(X), np.intp)
-        if self.sizes:
-            bounds = [self._radius(shell) ** 2 for shell in range(_LAST_SHELL)]
-            for rows in blocks(len(X), X.shape[1]):
-                moved = (X[rows] - self.centre) @ self._coef_root
-                result[rows] = np.searchsorted(
-                    bounds, np.einsum("ij,ij->i", moved, moved)
-                )
-        return result
+        if not self.sizes:
+            return np.zeros(len(X), np.intp)
+        bounds = [self._radius(shell) ** 2 for shell in range(_LAST_SHELL)]
+        return np.searchsorted(bounds, self._squared_radii(X))
+
+    def merged(self, X: FloatArray, share: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Replace rows whose locations are close in every draw by their mean row.
+
+        The mean of their curves then errs only in second order.
+        """
+        close = _MERGED_RADIUS * self.spread * np.sqrt(self.short_side)
+        near = self._squared_radii(X) < close**2
+        cell = np.floor(X[near] @ self._mean_coef / (close / 2))
+        group = np.unique(cell, return_inverse=True)[1]
+        total = np.bincount(group, share[near])
+        weights = share[near] / total[group], (group, np.flatnonzero(near))
+        means = csr_array(weights, (len(total), len(X))) @ X
+        return np.vstack([means, X[~near]]), np.append(total, share[~near])
 
     def draws_for(self, shell: int, precision: Precision) -> Draws:
         """Return the fewest parameter vectors that serve the rows of a shell."""
@@ -173,8 +193,8 @@ class Posterior:
         return result[:, :-1]
 
     def _choose(self, shell: int, precision: Precision) -> Draws:
-        radius = self._radius(shell)
-        if not self.sizes or shell == _LAST_SHELL or radius > 1.5 * self.spread:
+        radius, reach = self._radius(shell), precision.value.reach * self.spread
+        if not self.sizes or shell == _LAST_SHELL or radius > reach:
             return self.draws
         # Most probes lie on the shell's outer edge, and the rest on its inner one.
         X = self.centre + radius * self._probe_offsets

@@ -81,6 +81,8 @@ def _staggered(levels: FloatArray, n_rows: int) -> FloatArray:
 class BodyProbes:
     """Tests survival probabilities and the median."""
 
+    reach = 0.8  # the radius, over the spread, beyond which hardly a stand-in passes
+
     def __init__(
         self, draws: Draws, rough: Draws, X: FloatArray, spread: float, unit: float
     ) -> None:
@@ -104,6 +106,8 @@ class BodyProbes:
 class HazardProbes:
     """Tests the hazard and the density."""
 
+    reach = 0.22
+
     def __init__(
         self, draws: Draws, rough: Draws, X: FloatArray, spread: float, unit: float
     ) -> None:
@@ -125,6 +129,8 @@ class HazardProbes:
 
 class TailProbes:
     """Tests quantiles, and the curves and quantiles of residual life."""
+
+    reach = 0.22
 
     def __init__(
         self, draws: Draws, rough: Draws, X: FloatArray, spread: float, unit: float

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -10,11 +11,16 @@ from skflexsurv._blocks import TILE_SIZE, blocks, log_mean_exp
 from skflexsurv._data.observations import Observations
 from skflexsurv._inference.draws import Draws
 from skflexsurv._inference.likelihood import pointwise_log_likelihood
-from skflexsurv._prediction import lattice
-from skflexsurv._prediction.law import Law, central_limits
+from skflexsurv._prediction import areas, bands, lattice
+from skflexsurv._prediction.interpolation import with_slopes
+from skflexsurv._prediction.law import Law
 from skflexsurv._prediction.mixture import draw_blocks, mixture_log_h, standardise
 from skflexsurv._prediction.posterior import Posterior, Precision
 from skflexsurv._typing import FloatArray, IntArray
+
+_BLOCK_SIZE = 1_048_576
+_SMOOTH_DRAWS = 256
+_SLOPE_STEP = 0.06  # as a share of the spread
 
 
 @dataclass(frozen=True)
@@ -51,17 +57,28 @@ class Rows(Law):
 
     def shared_log_h(self, points: FloatArray) -> FloatArray:
         result, spread = np.empty((len(self), len(points))), self.posterior.spread
-        if self.precision is not Precision.BODY:  # slopes must follow a steep side
+        sloped = self.precision is not Precision.BODY
+        if sloped:  # slopes must follow a steep side
             spread *= self.posterior.short_side
+
+        def shared(draws: Draws, rows: IntArray, u: FloatArray) -> FloatArray:
+            return lattice.shared_log_h(draws, self.X[rows], u, spread)
+
         for rows, draws in self._groups():
-            result[rows] = lattice.shared_log_h(draws, self.X[rows], points, spread)
+            # The wider the posterior, the more draws it takes and the smoother it is.
+            if sloped and len(draws) >= _SMOOTH_DRAWS:
+                step = _SLOPE_STEP * spread
+                result[rows] = with_slopes(partial(shared, draws), rows, points, step)
+            else:
+                result[rows] = shared(draws, rows, points)
         return result
 
     def mean_survival_by_draw(
         self, share: FloatArray, points: FloatArray
     ) -> FloatArray:
         draws, spread = self.posterior.draws, self.posterior.spread
-        return lattice.mean_survival_by_draw(draws, self.X, share, points, spread)
+        X, share = self.posterior.merged(self.X, share)
+        return lattice.mean_survival_by_draw(draws, X, share, points, spread)
 
     def log_sf_by_draw(self, u: FloatArray) -> FloatArray:
         draws = self.posterior.draws
@@ -70,22 +87,58 @@ class Rows(Law):
             result[..., some] = part.errors.logsf(standardise(part, self.X, u))
         return result
 
+    def shared_band(
+        self, points: FloatArray, quantity: bands.Quantity, level: float
+    ) -> FloatArray:
+        draws, order = self.posterior.draws, self.guess(0.5).argsort()
+        limits = np.empty((2, len(self), len(points)))
+        for some in blocks(len(points), len(draws), _BLOCK_SIZE // 2):
+            grid = bands.lattice_for(points[some], self.posterior.spread)
+            if grid is None:
+                limits[..., some] = super().shared_band(points[some], quantity, level)
+                continue
+            for block in blocks(len(self), len(draws), _BLOCK_SIZE):
+                rows = order[block]
+                limits[:, rows, some] = bands.lattice_limits(
+                    draws, self.X[rows], grid, quantity, level
+                )
+        return limits
+
     def guess(self, q: float) -> FloatArray:
         return self.posterior.guess(self.X, q)
 
     def _median(self) -> FloatArray:
-        body = self.at(Precision.BODY)
-        return body._solve(np.full(len(self), 0.5), self.guess(0.5))[0]
+        return self.rough_quantile(0.5)
 
     def quantile_band(self, q: float, level: float) -> FloatArray:
         draws = self.posterior.draws
         offset = draws.scale * draws.errors.ppf(np.full(len(draws), q))
         limits = np.empty((2, len(self)))
         for rows in blocks(len(self), len(draws)):
-            limits[:, rows] = central_limits(
+            limits[:, rows] = bands.central_limits(
                 draws.location(self.X[rows]) + offset, level
             )
         return limits
+
+    def _means(
+        self, draws: Draws, rows: slice | IntArray, horizon: FloatArray
+    ) -> FloatArray:
+        spread = self.posterior.spread
+        return areas.means_by_draw(draws, self.X[rows], horizon[rows], spread)
+
+    def _area(self, horizon: FloatArray) -> FloatArray:
+        result = np.empty(len(self))
+        for rows, draws in self._groups():
+            for some in blocks(len(rows), len(draws), _BLOCK_SIZE):
+                result[rows[some]] = self._means(draws, rows[some], horizon).mean(1)
+        return result
+
+    def restricted_mean_band(self, horizon: FloatArray, level: float) -> FloatArray:
+        draws, limits = self.posterior.draws, np.empty((2, len(self)))
+        for rows in blocks(len(self), len(draws), _BLOCK_SIZE):
+            means = self._means(draws, rows, horizon)
+            limits[:, rows] = bands.central_limits(means, level)
+        return np.minimum(limits, horizon)
 
     def sample(self, rng: np.random.Generator) -> FloatArray:
         draws = self.posterior.draws[

@@ -11,8 +11,8 @@ import pandas as pd
 
 from skflexsurv._assessment.summary import parameter_table
 from skflexsurv._prediction.arguments import read_level
+from skflexsurv._prediction.bands import central_limits
 from skflexsurv._prediction.drawing import Chart, axes_or_new
-from skflexsurv._prediction.law import central_limits
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._two_piece import TwoPieceErrors
 from skflexsurv.plotting._display import GUIDE, Display, feature_names, fitted

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.integrate import simpson
 from scipy.special import logsumexp
 
 from skflexsurv import BayesianTwoPieceAFT, make_target
@@ -15,11 +16,13 @@ from tests.prediction.cases import (
     HARD,
     fitted,
     log_survival,
+    log_survival_by_draw,
     near_and_far,
     residual_quantile,
 )
 
 every_case = pytest.mark.parametrize("name", [*FAMILIES, *HARD])
+KINKED = ["lung_laplace", "bcdeter", "left_wall", "right_wall"]
 LEVELS = np.array([0.01, 0.2, 0.5, 0.9, 0.99])
 
 
@@ -68,11 +71,14 @@ def test_hazard_and_density(name):
         before, after = log_survival(model, [row] * 2, np.outer([1, 1 + 1e-5], times))
         hazard = (before - after) / (1e-5 * times)
         assert_allclose(curve.hazard(times), hazard, rtol=0.01)
-        assert_allclose(curve.hazard(np.tile(times, 2))[:8], hazard, rtol=0.01)
+        many = np.append(times, np.geomspace(times[0], times[-1], 40))
+        assert_allclose(curve.hazard(many)[:8], hazard, rtol=0.01)
         assert_allclose(curve.density(times), hazard * np.exp(before), rtol=0.01)
 
 
-@pytest.mark.parametrize("name", ["logistic", "imotor", "heavy_tails", "large"])
+@pytest.mark.parametrize(
+    "name", ["logistic", "imotor", "heavy_tails", "large", *KINKED]
+)
 def test_residual_curves(name):
     model, X, _ = fitted(name)
     X = X[np.argsort(model.predict(X))[-6:]]
@@ -185,6 +191,59 @@ def test_restricted_mean_is_the_area_under_the_curve(name):
     )
     found = model.predict_survival_function(X[:3]).restricted_mean(horizon)
     assert_allclose(found, expected, rtol=0.005)
+
+
+@every_case
+def test_restricted_mean_and_its_limits(name):
+    model, X, _ = fitted(name)
+    X = near_and_far(X, 2)
+    horizon = model.predict(X) * [0.01, 0.7, 1.2, 30, 4]
+    means = []
+    for row, end in zip(X, horizon, strict=True):
+        u = np.log(end) - np.linspace(4, 0, 161) ** 2
+        survival = np.exp(log_survival_by_draw(model, row, np.exp(u)))
+        integrand = survival * np.exp(u)[:, None]
+        means.append(integrand[0] + simpson(integrand, x=u, axis=0))
+    curves = model.predict_survival_function(X)
+    assert_allclose(curves.restricted_mean(horizon), np.mean(means, 1), rtol=0.005)
+    limits = np.quantile(means, [0.025, 0.975], axis=1, method="nearest")
+    assert_allclose(curves.restricted_mean_interval(horizon), limits, rtol=0.005)
+
+
+@every_case
+def test_bands_at_many_times(name):
+    model, X, _ = fitted(name)
+    curves = model.predict_survival_function(X := near_and_far(X, 3))
+    low, middle, high = np.median(curves.quantile([0.01, 0.5, 0.99]), axis=0)
+    times = np.geomspace(max(low, middle / 50), min(high, middle * 50), 200)
+    before, after = (
+        np.array([log_survival_by_draw(model, row, factor * times[::7]) for row in X])
+        for factor in (1, 1 + 1e-6)
+    )
+    survival = np.sort(np.exp(before))
+    hazard = np.sort((before - after) / (1e-6 * times[::7, None]))
+    for level, place in (0.95, 100), (0.5, 1000):
+        lower, upper = expected = np.moveaxis(survival[..., [place, -1 - place]], 2, 0)
+        found = np.array(curves.interval(times, level=level))[..., ::7]
+        bound = np.maximum(0.002, 0.04 * (upper - lower))
+        assert (np.abs(found - expected) <= bound).all()
+
+        promised = (lower > 1e-6) & (upper < 1 - 1e-6)
+        expected = np.log(hazard[promised][:, [place, -1 - place]].T)
+        found = np.array(curves.hazard_interval(times, level=level))[..., ::7]
+        bound = np.maximum(0.01, 0.04 * np.diff(expected, axis=0))
+        assert (np.abs(np.log(found[:, promised]) - expected) <= bound).all()
+
+
+@pytest.mark.parametrize("name", ["large", "right_wall", "eventless_category"])
+def test_band_of_an_average_of_many_rows(name):
+    model, X, _ = fitted(name)
+    X = X[:600]
+    average = model.predict_survival_function(X).average()
+    times = np.geomspace(*average.quantile([0.02, 0.98]), 100)
+    total = sum(np.exp(log_survival_by_draw(model, row, times[::24])) for row in X)
+    expected = np.quantile(total / len(X), [0.025, 0.975], axis=1)
+    assert_allclose(np.array(average.interval(times))[:, ::24], expected, atol=0.001)
 
 
 def test_quantiles_far_out_match_a_root_finder():

@@ -111,9 +111,19 @@ def test_a_row_does_not_depend_on_its_company(name):
     model, X, y = fitted(name)
     X = np.vstack([near_and_far(X, 3), np.tile(X[:200], (15, 1))])
     y, times = np.resize(y, len(X)), np.linspace(10, 60, 80)
+
+    def curves(rows):
+        return model.predict_survival_function(X[rows])
+
     for count, predict in (
         (len(X), lambda rows: model.predict(X[rows])),
-        (len(X), lambda rows: model.predict_survival_function(X[rows])(times)),
+        (len(X), lambda rows: curves(rows)(times)),
+        (400, lambda rows: curves(rows).hazard(times)),
+        (400, lambda rows: curves(rows).residual_life(20)(times)),
+        (400, lambda rows: curves(rows).restricted_mean(40)),
+        (30, lambda rows: curves(rows).restricted_mean_interval(40)[0]),
+        (30, lambda rows: curves(rows).interval(times)[0]),
+        (30, lambda rows: curves(rows).hazard_interval(times)[1]),
         (300, lambda rows: model.log_predictive(X[rows], y[rows])),
         (50, lambda rows: model.predict_residual_life(X[rows], y["time"][rows], 0.8)),
     ):
