@@ -6,10 +6,14 @@ wastes fewer proposals than Metropolis–Hastings does, and since repeats stay a
 the usual ESS and R-hat see them.
 """
 
+import math
+
 import numpy as np
 
+from skflexsurv._inference.posterior import LogPosterior
 from skflexsurv._inference.proposal import Proposal
 from skflexsurv._inference.sample import Promise, Sample
+from skflexsurv._inference.slices import Slices
 from skflexsurv._inference.walls import wall_distance
 from skflexsurv._inference.weights import Weighted
 
@@ -19,6 +23,7 @@ _LARGEST_BATCH = 40_000
 _MOST_REFITS = 8
 _FEW_COEFFICIENTS = 2  # up to this many, proposals find their way into the walls
 _NO_WEIGHT = -1e300
+_WANTED = 0.55  # ESS for each draw: twice the promise, which resampling dilutes
 
 # Efficiencies, in ESS for each proposal.
 _GOOD = 0.7  # a refit would hardly improve on this
@@ -26,26 +31,57 @@ _NEAT = 0.6  # the normal approximation reaches this unless a tail is long
 _REGULAR = 0.35  # and this unless the posterior is far from elliptical
 _FAIR = 0.2  # below this, the weights that would reveal a missed tail are too rare
 _POOR = 0.05  # not worth refitting from
+_HOPELESS = 0.008  # walkers do better
+_MISLED = 8  # slices may take so many times the proposals that they foretold
 
 
-class _Batches:
-    """The proposals evaluated so far, and the density that the next will come from."""
+def _is_cheap(posterior: LogPosterior) -> bool:
+    return posterior.likelihood.n_rows < _CHEAP_ROWS
+
+
+def _weigh(
+    proposal: Proposal | Slices, size: int, rng: np.random.Generator
+) -> Weighted:
+    points, log_density = proposal.sample(size, rng)
+    log_weight = proposal.posterior(points) - log_density
+    undefined = ~np.isfinite(log_weight)
+    log_weight[undefined], points[:, undefined] = _NO_WEIGHT, 0
+    return Weighted(points, log_weight)
+
+
+def _resample(pool: Weighted, promise: Promise, rng: np.random.Generator) -> Sample:
+    repeats = pool.repeats(promise.n_sampled, rng)
+    draws = promise.to_draws(np.repeat(pool.points, repeats, axis=1))
+    shortfall = None if promise.is_assured_by(repeats) else promise.shortfall(draws)
+    return Sample("independence", draws, pool.evidence, shortfall)
+
+
+class Batches:
+    """The proposals evaluated so far, and the density that the next will come from.
+
+    A small first batch is evaluated at once.
+    """
 
     def __init__(self, proposal: Proposal, rng: np.random.Generator) -> None:
         self.proposal, self.rng = proposal, rng
-        self.posterior = proposal.transport.posterior
+        self.posterior = proposal.posterior
         self.seen: list[Weighted] = []
         self.kept: list[Weighted] = []  # those that the draws will come from
         self.refits = 0
-        self.cheap = self.posterior.likelihood.n_rows < _CHEAP_ROWS
+        self.cheap = _is_cheap(self.posterior)
+        self.add(1200 if self.cheap else 600)
 
-    def add(self, size: int) -> Weighted:
-        points, log_density = self.proposal.sample(size, self.rng)
-        log_weight = self.posterior(points) - log_density
-        log_weight[~np.isfinite(log_weight)] = _NO_WEIGHT
-        self.seen.append(Weighted(points, log_weight))
-        self.kept.append(self.seen[-1])
-        return self.seen[-1]
+    def add(self, size: int) -> None:
+        """Evaluate so many more."""
+        batch = _weigh(self.proposal, size, self.rng)
+        self.seen.append(batch)
+        self.kept.append(batch)
+        self.distance = wall_distance(self.posterior, batch.points, batch.weight)
+
+    @property
+    def are_regular(self) -> bool:
+        """Whether the first batch shows no sign of a wall or a long tail."""
+        return self.seen[0].efficiency >= _REGULAR and self.distance >= 2
 
     def refit(self, keep: bool) -> None:
         """Fit to the latest batches, each counting as much as it is worth."""
@@ -66,59 +102,79 @@ class _Batches:
         best, count = max(b.efficiency for b in self.seen[-2:]), len(self.seen)
         return count >= patience and best < (_FAIR if count > patience + 1 else _POOR)
 
-    def probes_due(self, distance: float) -> int:
+    def probes_due(self) -> int:
         """Return how many refits are still owed; each reaches further out."""
         # In many dimensions a low efficiency says nothing of irregularity.
         first = 1.0 if self.posterior.is_wide else self.seen[0].efficiency
-        if first < _REGULAR or distance < 2:
+        if first < _REGULAR or self.distance < 2:
             return 4 - self.refits
         return (2 if self.cheap and first < _NEAT else 0) - self.refits
 
 
-def sample_independently(
-    proposal: Proposal,
-    promise: Promise,
-    rng: np.random.Generator,
-    may_give_up: bool,
-    worth: float = 0.0,
+def sample_from_slices(
+    slices: Slices, promise: Promise, rng: np.random.Generator
 ) -> Sample | None:
-    """Sample to the promise or the cap; None if it gave up in favour of walkers.
+    """Sample to the promise; None if the slices are too inefficient, or misled."""
+    n_draws, posterior = promise.n_sampled, slices.posterior
+    if slices.efficiency < _HOPELESS:
+        return None
+    wanted = _WANTED * n_draws
+    goal = max(
+        wanted / slices.efficiency, n_draws * (1.5 if _is_cheap(posterior) else 1)
+    )
+    budget = min(_MISLED * goal, _MOST_PROPOSALS_PER_DRAW * n_draws)
+    batches: list[Weighted] = []
+    while goal <= budget:
+        while (missing := math.ceil(goal) - sum(map(len, batches))) > 0:
+            posterior.progress.expect(missing)
+            batches.append(_weigh(slices, min(missing, _LARGEST_BATCH), rng))
+        batches = [pool := Weighted.join(batches)]
+        if pool.ess >= wanted:
+            sample = _resample(pool, promise, rng)
+            if sample.shortfall is None:
+                return sample
+            wanted = 1.5 * pool.ess
+        # If a few outsize weights are to blame, the ESS grows with the count squared.
+        goal = 1.15 * len(pool) * math.sqrt(wanted / pool.ess)
+    return None
 
-    ``worth`` is the ESS that ``proposal`` was fitted to, if any.
+
+def sample_adaptively(
+    batches: Batches, promise: Promise, may_give_up: bool, worth: float = 0.0
+) -> Sample | None:
+    """Refit and sample, to the promise or the cap; None if it gave up.
+
+    ``worth`` is the ESS that the first proposal was fitted to, if any.
     """
-    batches = _Batches(proposal, rng)
     posterior, cheap, n_draws = batches.posterior, batches.cheap, promise.n_sampled
     patience = 1 if worth or posterior.is_wide else 2 if posterior.dimension > 10 else 3
-    wanted = 0.55 * n_draws  # twice the promise, which resampling dilutes
+    wanted = _WANTED * n_draws
     budget = _MOST_PROPOSALS_PER_DRAW * max(n_draws, 4000)
-    size = 1200 if cheap else 600
+    size = 0
     while True:
-        posterior.progress.expect(size if batches.seen else max(size, n_draws))
-        batch = batches.add(size)
-        pool = Weighted.join(batches.kept)
-        budget -= size
+        if size:
+            posterior.progress.expect(size)
+            batches.add(size)
+        batch, pool = batches.seen[-1], Weighted.join(batches.kept)
+        budget -= len(batch)
 
-        distance = wall_distance(posterior, batch.points, batch.weight)
         # In many dimensions refits cannot follow the tail that leads to a wall.
-        walled = distance < (2 if posterior.is_wide else 1) and batch.ess > 100
+        walled = batches.distance < (2 if posterior.is_wide else 1) and batch.ess > 100
         walled &= posterior.n_coef > _FEW_COEFFICIENTS
         if may_give_up and (walled or budget <= 0 or batches.are_failing(patience)):
             return None
-        if (probes := batches.probes_due(distance)) > 0:
+        if (probes := batches.probes_due()) > 0:
             batches.refit(keep=not cheap and pool.efficiency > 0.5)
-            size = min(2 * size, 4000 if cheap or batch.efficiency < _REGULAR else 1200)
+            most = 4000 if cheap or batch.efficiency < _REGULAR else 1200
+            size = min(2 * len(batch), most)
             if probes == 1 and cheap:
                 size = max(size, int(1.5 * n_draws))
             continue
 
         if (pool.ess >= wanted and len(pool) >= n_draws) or budget <= 0:
-            repeats = pool.repeats(n_draws, rng)
-            draws = promise.to_draws(np.repeat(pool.points, repeats, axis=1))
-            shortfall = (
-                None if promise.is_assured_by(repeats) else promise.shortfall(draws)
-            )
-            if shortfall is None or budget <= 0:
-                return Sample("independence", draws, pool.evidence, shortfall)
+            sample = _resample(pool, promise, batches.rng)
+            if sample.shortfall is None or budget <= 0:
+                return sample
             wanted = 1.5 * pool.ess
 
         efficiency, ess = batch.efficiency, pool.ess

@@ -186,6 +186,30 @@ class LogPosterior:
         free = draws.model.unconstrain(draws.form, draws.scale)
         return self._locate(free, draws.scale, intercept, whitened)
 
+    def to_linear(self, points: FloatArray) -> FloatArray:
+        """Return the points' `Parameters.linear`."""
+        return self.parameters(points)[0].linear
+
+    def from_linear(
+        self, free: FloatArray, linear: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """Invert `to_linear`; also return its log Jacobian, for an estimated scale."""
+        scale = 1 / linear[0]
+        points = self._locate(free, scale, -scale * linear[1], -scale * linear[2:])
+        return points, (len(linear) - 1) * np.log(self.unit) - len(linear) * np.log(
+            scale
+        )
+
+    @property
+    def linear_prior(self) -> tuple[FloatArray, FloatArray]:
+        """The prior's mean and 1 / sd of ``scale * linear``; zeros if it is flat."""
+        mean, weight = np.zeros((2, self.n_coef + 2))
+        if (prior := self.problem.location_prior) is not None:
+            mean[1] = self._offset - prior.intercept_mean
+            weight[1] = 1 / prior.intercept_sd
+            weight[2:] = np.sqrt(self.coef_precision) / self.unit
+        return mean, weight
+
     def _locate(
         self,
         free: FloatArray,

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from skflexsurv._inference.posterior import LogPosterior
 from skflexsurv._inference.transport import Transport
 from skflexsurv._typing import FloatArray
 
@@ -13,7 +14,7 @@ _GUARD_DF = 3.0
 
 
 @dataclass(frozen=True)
-class _GuardedStudent:
+class GuardedStudent:
     """A spherical t near the standard normal, with a share that is wider and heavier.
 
     The guard is how a tail that the fit has missed shows up in the next batch.
@@ -33,6 +34,7 @@ class _GuardedStudent:
         ]
 
     def sample(self, size: int, rng: np.random.Generator) -> FloatArray:
+        """Return independent points, of shape (dimension, size)."""
         main, guard = self._components
         variance = main[1] * main[2] / rng.chisquare(main[1], size)
         guarded = rng.random(size) < self.guard
@@ -40,7 +42,12 @@ class _GuardedStudent:
         return rng.standard_normal((self.dimension, size)) * np.sqrt(variance)
 
     def log_density(self, standard: FloatArray) -> FloatArray:
-        squares, half = np.einsum("dn,dn->n", standard, standard), self.dimension / 2
+        """Return the log density of each point."""
+        return self.at_radius(np.einsum("dn,dn->n", standard, standard))
+
+    def at_radius(self, squares: FloatArray) -> FloatArray:
+        """Return the log density at these squared distances from the origin."""
+        half = self.dimension / 2
         main, guard = (
             np.log(share)
             + lgamma(df / 2 + half)
@@ -57,7 +64,12 @@ class Proposal:
     """The transport applied to an independent t for each of its blocks."""
 
     transport: Transport
-    bases: list[_GuardedStudent]
+    bases: list[GuardedStudent]
+
+    @property
+    def posterior(self) -> LogPosterior:
+        """The density that this one is close to."""
+        return self.transport.posterior
 
     @classmethod
     def initial(cls, transport: Transport) -> Self:
@@ -67,7 +79,7 @@ class Proposal:
         return cls(
             transport,
             [
-                _GuardedStudent(size, min(df + size, 30 + 8 * size), 0.004 + 0.2 / df)
+                GuardedStudent(size, min(df + size, 30 + 8 * size), 0.004 + 0.2 / df)
                 for size in sizes
             ],
         )
@@ -86,7 +98,7 @@ class Proposal:
             excess = max((squares - size) ** 2 @ weight - 2 * size, 0) / (2 * size**2)
             df = 4 + 1 / (excess + 1 / (6 + 4 * size))
             guard = 0.04 if block.start == 0 else 0.005 + 0.15 / df
-            bases.append(_GuardedStudent(size, df, guard))
+            bases.append(GuardedStudent(size, df, guard))
         return cls(transport, bases)
 
     def sample(

@@ -3,19 +3,27 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from skflexsurv._inference.approximation import approximate
 from skflexsurv._inference.draws import Draws
+from skflexsurv._inference.grid import find_grid
 from skflexsurv._inference.hmc import sample_hmc, warm_up
-from skflexsurv._inference.independence import sample_independently
+from skflexsurv._inference.independence import (
+    Batches,
+    sample_adaptively,
+    sample_from_slices,
+)
+from skflexsurv._inference.loose import loose_rows
 from skflexsurv._inference.posterior import LogPosterior
 from skflexsurv._inference.problem import Fit, Problem
 from skflexsurv._inference.progress import Progress
 from skflexsurv._inference.proposal import Proposal
 from skflexsurv._inference.sample import Promise, Sample, Shortfall
+from skflexsurv._inference.slices import Slices
 from skflexsurv._inference.transport import Transport
 from skflexsurv._inference.walkers import FEW_DIMENSIONS
 from skflexsurv._threads import serial_blas
@@ -66,20 +74,35 @@ def _sample(
 ) -> Sample:
     """Try the cheapest way first: proposals, then proposals learnt from walkers."""
     automatic = sampler == "auto"
+
     if sampler != "hmc":
-        sample = sample_independently(
-            Proposal.initial(transport), promise, rng, automatic
-        )
-        if sample is not None:
-            return sample
+        batches = Batches(Proposal.initial(transport), rng)
+        ways = [
+            partial(_sample_on_grid, transport, promise, rng),
+            partial(sample_adaptively, batches, promise, automatic),
+        ]
+        for way in ways[:: -1 if batches.are_regular else 1]:
+            if sample := way():
+                return sample
     walkers, proposal = warm_up(transport, rng)
     # In few dimensions proposals fail for an odd shape, not for want of a good start.
     awkward = automatic and transport.posterior.dimension <= FEW_DIMENSIONS
     if automatic and not awkward:
-        sample = sample_independently(proposal, promise, rng, True, worth=500)
+        sample = sample_adaptively(Batches(proposal, rng), promise, True, worth=500)
         if sample is not None:
             return sample
     return sample_hmc(walkers, promise, awkward)
+
+
+def _sample_on_grid(
+    transport: Transport, promise: Promise, rng: np.random.Generator
+) -> Sample | None:
+    posterior, normal = transport.posterior, transport.normal
+    grid = find_grid(posterior, normal)
+    if grid is None:
+        return None
+    loose = loose_rows(posterior, *normal, looseness=0.3)
+    return sample_from_slices(Slices(posterior, grid, loose), promise, rng)
 
 
 def _with_unseen_directions(

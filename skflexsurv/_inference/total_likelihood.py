@@ -35,9 +35,15 @@ class Parameters(NamedTuple):
     scale: FloatArray
     form: FloatArray
 
+    @property
+    def linear(self) -> FloatArray:
+        """The coordinates whose products with a shard's columns are its ``z``."""
+        ones = np.ones_like(self.scale)
+        return np.vstack([ones, -self.intercept, -self.coef]) / self.scale
+
 
 @dataclass(frozen=True)
-class _Shard:
+class Shard:
     """Rows with one kind of factor: the unit of work that joblib hands out."""
 
     model: ErrorModel
@@ -59,8 +65,8 @@ class _Shard:
             yield slice(at, at + draws), row_blocks
 
     def total(self, parameters: Parameters) -> FloatArray:
-        intercept, coef, scale, form = parameters
-        standardise = (np.vstack([np.ones_like(scale), -intercept, -coef]) / scale).T
+        *_, scale, form = parameters
+        standardise = parameters.linear.T
         total = np.zeros(len(scale))
         for draws, row_blocks in self._tiles(len(scale), 1):
             errors = self.model.errors(form[:, draws])
@@ -118,8 +124,8 @@ class _Shard:
 @serial_blas()
 @np.errstate(all="ignore")
 def _evaluate(
-    method: Callable[[_Shard, Parameters], FloatArray],
-    shard: _Shard,
+    method: Callable[[Shard, Parameters], FloatArray],
+    shard: Shard,
     parameters: Parameters,
 ) -> FloatArray:
     # Rows shorter than NumPy's buffer would have each broadcast value copied into it.
@@ -142,7 +148,7 @@ class TotalLikelihood:
         nested = get_active_backend()[0].nesting_level
         self.n_jobs = 1 if nested else effective_n_jobs(n_jobs)
         self._progress = progress
-        self._shards = []
+        self.shards = []
         size = max(_SHARD_ROWS, -(-len(observations) // _MOST_SHARDS))
         for factor in factors(observations, observations.informative):
             n_parts = -(-len(factor.rows) // size)
@@ -153,14 +159,14 @@ class TotalLikelihood:
                 columns[0] = factor.bound[part] - offset
                 columns[2:] = design.basis.T @ (problem.X[rows] - design.mean).T
                 weight = factor.sign * observations.weight[rows]
-                self._shards.append(
-                    _Shard(
+                self.shards.append(
+                    Shard(
                         problem.model, factor.kind, columns, factor.width[part], weight
                     )
                 )
-        self.n_rows = sum(len(shard.weight) for shard in self._shards)
+        self.n_rows = sum(len(shard.weight) for shard in self.shards)
         exact = observations.censoring == Censoring.EXACT
-        self._n_exact = observations.weight[exact].sum()
+        self.n_exact = observations.weight[exact].sum()
         self._log_time_total = (
             observations.weight[exact] @ observations.lower[exact]
             if observations.log_time
@@ -169,7 +175,7 @@ class TotalLikelihood:
 
     def __call__(self, parameters: Parameters) -> FloatArray:
         """Return the log likelihood of each draw."""
-        return self._sum(_Shard.total, parameters) + self._jacobian(parameters.scale)
+        return self._sum(Shard.total, parameters) + self._jacobian(parameters.scale)
 
     def with_slopes(self, parameters: Parameters) -> tuple[FloatArray, FloatArray]:
         """Return the log likelihood of each variant, and differences for ``coef``.
@@ -177,7 +183,7 @@ class TotalLikelihood:
         A coefficient's difference is, to first order, the change in log likelihood
         if it moved as far as the second variant's intercept has.
         """
-        result = self._sum(_Shard.totals_and_slopes, parameters)
+        result = self._sum(Shard.totals_and_slopes, parameters)
         variants = len(parameters.scale)
         return result[:variants] + self._jacobian(parameters.scale), result[variants:]
 
@@ -193,13 +199,13 @@ class TotalLikelihood:
             np.tile(draw.scale, (3, 1)),
             np.repeat(draw.form[:, None], 3, axis=1),
         )
-        return self._sum(_Shard.information, variants)
+        return self._sum(Shard.information, variants)
 
     def least_squares(self, limit: float) -> tuple[FloatArray, float]:
         """Regress the bounds, clipped at ±limit, on (1, X): a rough fit and spread."""
         parts = [
             (shard.columns[1:], shard.columns[0].clip(-limit, limit), shard.weight)
-            for shard in self._shards
+            for shard in self.shards
             if shard.weight[0] > 0
         ]
         total = sum(weight.sum() for *_, weight in parts)
@@ -210,23 +216,23 @@ class TotalLikelihood:
 
     def whitened_rows(self) -> Iterator[tuple[FloatArray, FloatArray]]:
         """Yield blocks of whitened X, with the weight of each row as an event."""
-        for shard in self._shards:
+        for shard in self.shards:
             yield shard.columns[2:].T, shard.weight * (shard.kind != Censoring.RIGHT)
 
     def _jacobian(self, scale: FloatArray) -> FloatArray:
-        return -self._n_exact * np.log(scale) - self._log_time_total
+        return -self.n_exact * np.log(scale) - self._log_time_total
 
     def _sum(
-        self, method: Callable[[_Shard, Parameters], FloatArray], parameters: Parameters
+        self, method: Callable[[Shard, Parameters], FloatArray], parameters: Parameters
     ) -> FloatArray:
         if self.n_jobs > 1 and self.n_rows * parameters.scale.size > _PARALLEL_ABOVE:
             parts = Parallel(self.n_jobs, prefer="threads", return_as="generator")(
-                delayed(_evaluate)(method, shard, parameters) for shard in self._shards
+                delayed(_evaluate)(method, shard, parameters) for shard in self.shards
             )
         else:
-            parts = (_evaluate(method, shard, parameters) for shard in self._shards)
+            parts = (_evaluate(method, shard, parameters) for shard in self.shards)
         total = np.zeros(())
-        for shard, part in zip(self._shards, parts, strict=True):
+        for shard, part in zip(self.shards, parts, strict=True):
             total = total + part
             share = len(shard.weight) / self.n_rows
             self._progress.advance(share * parameters.scale.size)

@@ -1,0 +1,83 @@
+"""A grid of forms that covers the posterior, found by walking out from its centre."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from skflexsurv._inference.approximation import Normal
+from skflexsurv._inference.posterior import LogPosterior
+from skflexsurv._inference.propagation import Conditionals, Propagation
+from skflexsurv._typing import FloatArray
+
+DEPTH = 8.0  # the grid ends where the log density has fallen by this much
+
+_STEPS = ((1.0, 0.3), (1.5, 1.0))  # by axis: the first in sds, and the longest near 0
+_MOST_STEPS = 30
+_FEW_COEFFICIENTS = 10
+_SURPRISE = 1.5  # sds by which a step may miss; a spline then does far better
+
+
+class Grid(NamedTuple):
+    """The nodes along each axis of the free form, and their product's normals."""
+
+    axes: list[FloatArray]
+    normals: Conditionals
+
+
+def find_grid(posterior: LogPosterior, normal: Normal) -> Grid | None:
+    """Return None if the approximations fail somewhere that matters."""
+    # The linear coordinates bend a prior that holds many of the coefficients.
+    proper = posterior.problem.location_prior is not None
+    held = proper and posterior.n_coef > max(posterior.n_events / 2, _FEW_COEFFICIENTS)
+    if held or posterior.problem.model.fixed_scale is not None:
+        return None
+    propagation = Propagation(posterior)
+    line = propagation.settle(propagation.first_guess(normal), -np.inf)
+    if line is None:
+        return None
+    axes: list[FloatArray] = []
+    # The pivot comes last, and carries a whole line of the other parameter with it.
+    for axis in reversed(range(posterior.n_form)):
+        above = _walk(propagation, line, normal, axis, 1)
+        below = above and _walk(propagation, line, normal, axis, -1)
+        if not (above and below):
+            return None
+        states = [*reversed(below), line, *above]
+        axes.insert(0, np.array([state.free[0, axis] for state in states]))
+        line = Conditionals.join(states, keep_sites=axis > 0)
+    return Grid(axes, line)
+
+
+def _walk(
+    propagation: Propagation, state: Conditionals, normal: Normal, axis: int, sign: int
+) -> list[Conditionals] | None:
+    """Follow the normals one way along an axis, until they hold no more mass."""
+    sd = float(np.linalg.norm(normal.factor[axis]))
+    nudge = 1e-3 * normal.factor @ normal.factor[axis] / sd
+    here, ahead = propagation.posterior.to_linear(
+        np.column_stack([normal.mean, normal.mean + nudge])
+    ).T
+    drift = (ahead - here) / nudge[axis]
+    first, longest = _STEPS[axis]
+    step, floor, found = first * sd, state.log_density.max() - DEPTH, []
+    for _ in range(_MOST_STEPS):
+        step = min(step, longest * max(1, abs(state.free[0, axis]) / 1.5))
+        free, guess = state.free.copy(), state.mean + sign * step * drift
+        free[:, axis] += sign * step
+        guess = np.where(guess[:, :1] > state.mean[:, :1] / 3, guess, state.mean)
+        new = propagation.settle(replace(state, free=free, mean=guess), floor)
+        if new is None:
+            if step < min(sd, longest) / 5:
+                return None
+            step /= 2.5
+            continue
+        best = new.log_density.argmax()
+        found.append(new)
+        if new.log_density[best] < floor:
+            return found
+        floor = max(floor, new.log_density[best] - DEPTH)
+        drift, state = (new.mean - state.mean) / (sign * step), new
+        miss = np.linalg.solve(new.root[best], (new.mean - guess)[best])
+        step *= np.clip(np.sqrt(_SURPRISE / np.linalg.norm(miss)), 0.7, 1.3)
+    return None

@@ -1,0 +1,249 @@
+"""Normal approximations at fixed forms, by expectation propagation (Minka, 2001).
+
+In the *linear* coordinates ``(1, -intercept, -coef) / scale`` each standardised bound
+is a projection, so each factor of the likelihood can give way to a quadratic that
+keeps that projection's mean and variance. Unlike a Hessian, this sees kinks and the
+hard walls at skew ±1.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from skflexsurv._blocks import blocks
+from skflexsurv._data.observations import Censoring
+from skflexsurv._inference.approximation import Normal
+from skflexsurv._inference.likelihood import log_factor
+from skflexsurv._inference.posterior import LogPosterior
+from skflexsurv._inference.sites import N_NODES, Projections, Sites
+from skflexsurv._inference.total_likelihood import Shard
+from skflexsurv._typing import FloatArray
+from skflexsurv.families._errors import ErrorDistribution
+
+_MOST_SWEEPS = 25
+_DAMPING = 0.9
+_TOLERANCE = 0.25  # of a sweep's change, in sds
+_LEAST_CURVATURE = 0.25  # the most that one sweep widens the normal
+
+
+@dataclass(frozen=True)
+class Conditionals:
+    """A normal in the linear coordinates for each of several forms.
+
+    Attributes
+    ----------
+    free : ndarray of shape (forms, names)
+    mean : ndarray of shape (forms, coordinates)
+    root : ndarray of shape (forms, coordinates, coordinates)
+        The covariance is ``root @ root.T``.
+    sites : list of Sites
+        One for each shard, then one for all that depends on the scale alone.
+    log_density : ndarray of shape (forms,)
+        The marginal density of ``free``, up to a constant.
+    log_cost : ndarray of shape (forms,)
+        The proposals from the normal that one effective draw would take, roughly.
+    """
+
+    free: FloatArray
+    mean: FloatArray
+    root: FloatArray
+    sites: list[Sites]
+    log_density: FloatArray
+    log_cost: FloatArray
+
+    @classmethod
+    def join(cls, parts: list[Self], keep_sites: bool) -> Self:
+        """Put the forms end to end."""
+        groups = zip(*(part.sites for part in parts if keep_sites), strict=True)
+        return cls(
+            np.vstack([part.free for part in parts]),
+            np.vstack([part.mean for part in parts]),
+            np.vstack([part.root for part in parts]),
+            [Sites(*np.concatenate(group, axis=1)) for group in groups],
+            np.hstack([part.log_density for part in parts]),
+            np.hstack([part.log_cost for part in parts]),
+        )
+
+
+class _Expansion(NamedTuple):
+    """The log of the location's normal prior, to second order about each mean."""
+
+    value: FloatArray
+    slope: FloatArray
+    precision: FloatArray
+    jacobian: FloatArray  # of the location, in the prior's sds
+
+
+class _Sweep(NamedTuple):
+    """Updated normals, with the size (in sds, undamped) and course of the update."""
+
+    state: Conditionals
+    change: FloatArray
+    course: FloatArray
+
+
+class Propagation:
+    """Finds the `Conditionals` of one posterior, whose scale is estimated."""
+
+    def __init__(self, posterior: LogPosterior) -> None:
+        self.posterior, self._model = posterior, posterior.problem.model
+        self._shards = posterior.likelihood.shards
+        self._prior_mean, self._prior_weight = posterior.linear_prior
+        size = posterior.n_coef + 2
+        self._columns = [*map(_midpoints, self._shards), np.eye(size, 1)]
+        # Of 1 / scale: the Jacobians of the exact rows and of the linear coordinates.
+        self._power = posterior.likelihood.n_exact - size
+
+    def first_guess(self, normal: Normal) -> Conditionals:
+        """Start at the normal's mean, with every row equally informative."""
+        posterior = self.posterior
+        mean = posterior.to_linear(normal.mean[:, None]).T
+        precisions = [shard.weight.clip(0)[None] / 2 for shard in self._shards]
+        precisions.append((1 + posterior.n_events) / mean[:, :1] ** 2)
+        sites = [Sites(0 * precision, precision) for precision in precisions]
+        curvature, axes = np.linalg.eigh(self._total(self._prior(mean), sites)[1])
+        root = axes / np.sqrt(np.abs(curvature))[:, None]
+        free, unknown = normal.mean[None, : posterior.n_form], np.full(1, np.nan)
+        return Conditionals(free, mean, root, sites, unknown, unknown)
+
+    def settle(self, state: Conditionals, floor: float) -> Conditionals | None:
+        """Sweep until the normals stop changing; None if they do not.
+
+        All but the highest may stay unsettled, once sure to lie below ``floor``.
+        """
+        damping, before = np.full(len(state.mean), _DAMPING), np.zeros(1)
+        for _ in range(_MOST_SWEEPS):
+            state, change, course = self._sweep(state, damping)
+            height = state.log_density
+            if not np.isfinite(change + height).all():
+                break
+            if (
+                change[height + change**2 >= min(floor, height.max())].max()
+                < _TOLERANCE
+            ):
+                return state
+            # All rows move at once, and can overshoot together.
+            damping *= np.where((course * before).sum(axis=1) < 0, 0.6, 1.2)
+            damping, before = damping.clip(0.1, _DAMPING), course
+        return None
+
+    def _sweep(self, state: Conditionals, damping: FloatArray) -> _Sweep:
+        """Update every site, then take a Newton step on their sum."""
+        prior = self._prior(state.mean)
+        sites, (log_density, log_cost) = self._match(state, prior, damping)
+        log_density += prior.value + np.linalg.slogdet(state.root).logabsdet
+        slope, precision = self._total(prior, sites)
+        curvature, axes = np.linalg.eigh(
+            np.nan_to_num(state.root.mT @ precision @ state.root).clip(-1e6, 1e6)
+        )
+        flat = curvature < _LEAST_CURVATURE
+        curvature[flat] = _LEAST_CURVATURE
+        root = state.root @ axes / np.sqrt(curvature)[:, None]
+        standard, narrowing = np.vecmat(slope, root), np.log(curvature) / 2
+        step = np.matvec(root, np.where(flat, standard.clip(-0.5, 0.5), standard))
+        step /= np.maximum(-2 * step[:, :1] / state.mean[:, :1], 1)  # keeps scale > 0
+        sites = [
+            Sites(site.slope - site.precision * (step @ columns), site.precision)
+            for columns, site in zip(self._columns, sites, strict=True)
+        ]
+        return _Sweep(
+            Conditionals(
+                state.free, state.mean + step, root, sites, log_density, log_cost
+            ),
+            np.sqrt((standard**2 + 2 * narrowing**2).sum(axis=1)) / damping,
+            np.column_stack(
+                [step / np.linalg.norm(root, axis=2), narrowing.sum(axis=1)]
+            ),
+        )
+
+    def _match(
+        self, state: Conditionals, prior: _Expansion, damping: FloatArray
+    ) -> tuple[list[Sites], FloatArray]:
+        """Return the moved sites, and the sums of `Projections.match`."""
+        inverse = _project(state, self._columns[-1])
+        # Each node counts as a draw: at the mean scale, or at the node's own.
+        free = np.tile(state.free.T, N_NODES)
+        scale = np.tile(1 / state.mean[:, 0], N_NODES)
+        scales = np.abs(1 / inverse.nodes.ravel())
+        errors = self._model.errors(self._model.constrain(free, scale)[0])
+        by_scale = self._model.constrain(free, scales)[1] - self._power * np.log(scales)
+        spread = np.tile(((prior.jacobian @ state.root) ** 2).sum(axis=(1, 2)), N_NODES)
+        by_scale -= spread / 2 * ((scales / scale) ** 2 - 1)
+
+        moved, sums = [], np.zeros((2, len(damping)))
+        for shard, columns, sites in zip(
+            self._shards, self._columns, state.sites, strict=False
+        ):
+            parts = []
+            for rows in blocks(len(shard.weight), len(scale)):
+                z = _project(state, columns[:, rows])
+                log_factors = partial(_log_factors, shard, rows, errors)
+                part, logs = z.match(
+                    Sites(sites.slope[:, rows], sites.precision[:, rows]),
+                    log_factors(z.nodes, scale),
+                    damping,
+                    sign=np.sign(shard.weight[0]),
+                )
+                parts.append(part)
+                sums += logs
+                if shard.kind == Censoring.INTERVAL:  # its width follows the scale
+                    middle = np.broadcast_to(z.mean, z.nodes.shape)
+                    gain = log_factors(middle, scales) - log_factors(middle, scale)
+                    by_scale += gain.sum(axis=2).ravel()
+            moved.append(Sites(*np.concatenate(parts, axis=2)))
+        by_scale = by_scale.reshape(inverse.nodes.shape)
+        by_scale[inverse.nodes < 0] = -np.inf
+        part, logs = inverse.match(state.sites[-1], by_scale, damping)
+        return [*moved, part], sums + logs
+
+    def _total(
+        self, prior: _Expansion, sites: list[Sites]
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return the gradient and minus the Hessian of the prior and all sites."""
+        slope, precision = prior.slope, prior.precision
+        for columns, site in zip(self._columns, sites, strict=True):
+            slope = slope + site.slope @ columns.T
+            precision = precision + (columns * site.precision[:, None]) @ columns.T
+        return slope, precision
+
+    def _prior(self, mean: FloatArray) -> _Expansion:
+        inverse, weight = mean[:, :1], self._prior_weight
+        location = mean / inverse
+        standard = weight * (location - self._prior_mean)
+        jacobian = np.diag(weight) / inverse[..., None]
+        jacobian[:, :, 0] -= weight * location / inverse
+        slope = -np.vecmat(standard, jacobian)
+        precision = jacobian.mT @ jacobian
+        precision[:, 0] += slope / inverse
+        precision[:, :, 0] += slope / inverse
+        return _Expansion(-(standard**2).sum(axis=1) / 2, slope, precision, jacobian)
+
+
+def _midpoints(shard: Shard) -> FloatArray:
+    """Return the shard's columns, with an interval's middle for its bound."""
+    if shard.kind != Censoring.INTERVAL:
+        return shard.columns
+    return np.vstack([shard.columns[0] + shard.width / 2, shard.columns[1:]])
+
+
+def _project(state: Conditionals, columns: FloatArray) -> Projections:
+    spread = state.root.mT @ columns
+    sd = np.sqrt(np.einsum("fcr,fcr->fr", spread, spread))
+    return Projections(state.mean @ columns, sd)
+
+
+def _log_factors(
+    shard: Shard,
+    rows: slice,
+    errors: ErrorDistribution,
+    z: FloatArray,
+    scale: FloatArray,
+) -> FloatArray:
+    """Return the weighted log factors at ``z``, of shape (nodes, forms, rows)."""
+    bound, width = z.reshape(len(scale), -1), shard.width[rows]
+    if shard.kind == Censoring.INTERVAL:
+        bound = bound - width / (2 * scale[:, None])
+    values = log_factor(shard.kind, errors, bound.T, width, scale)
+    return values.T.reshape(z.shape) * shard.weight[rows]

@@ -1,0 +1,90 @@
+"""Quadratics that stand in for log factors, each a function of one projection."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from skflexsurv._typing import FloatArray
+
+N_NODES = 10
+
+_SPLITS = np.linspace(-4, 4, 321)
+_LEAST_VARIANCE = 0.05  # the most that one sweep narrows a projection
+
+
+class Sites(NamedTuple):
+    """Slope at the mean and minus the curvature, each of shape (forms, rows)."""
+
+    slope: FloatArray
+    precision: FloatArray
+
+
+@cache
+def _split_rules() -> FloatArray:
+    """Return nodes and weights for a standard normal, split at each of `_SPLITS`.
+
+    Each side has its own Gauss rule (Golub and Welsch, 1969), so that a kink or a
+    step at the split costs no accuracy.
+    """
+    roots, lengths = np.polynomial.legendre.leggauss(40)
+    half = (8 - _SPLITS[:, None]) / 2
+    x = _SPLITS[:, None] + half * (roots + 1)
+    mass = half * lengths * np.exp(-x * x / 2) / np.sqrt(2 * np.pi)
+    powers = (x - x[:, :1])[..., None] ** np.arange(N_NODES // 2)
+    basis = np.linalg.qr(np.sqrt(mass)[..., None] * powers).Q
+    nodes, vectors = np.linalg.eigh(basis.mT @ (x[..., None] * basis))
+    weights = mass.sum(axis=1, keepdims=True) * vectors[:, 0] ** 2
+    above, below = np.array([nodes, weights]), np.array([-nodes, weights])[:, ::-1]
+    return np.concatenate([above, below], axis=2).mT.copy()
+
+
+class Projections:
+    """Normal projections, with a quadrature that is split where they are zero.
+
+    Attributes
+    ----------
+    mean, sd : ndarray of shape (forms, rows)
+    nodes : ndarray of shape (nodes, forms, rows)
+    """
+
+    def __init__(self, mean: FloatArray, sd: FloatArray) -> None:
+        place = (-mean / sd - _SPLITS[0]) / (_SPLITS[1] - _SPLITS[0])
+        split = np.rint(place.clip(0, len(_SPLITS) - 1)).astype(np.intp)
+        self._standard, self._weight = _split_rules().take(split, axis=2, mode="clip")
+        self._away = sd * self._standard
+        self.mean, self.sd, self.nodes = mean, sd, mean + self._away
+
+    def match(
+        self, sites: Sites, log_factor: FloatArray, damping: FloatArray, sign: float = 1
+    ) -> tuple[Sites, FloatArray]:
+        """Move the sites towards the mean and variance that the factors would give.
+
+        ``sign`` is -1 for factors that divide. The second result has two sums over the
+        rows, about the ratio of factor to site: the log of its mean, and the log of its
+        mean square over its squared mean.
+        """
+        # A power of the ratio (Minka, 2004) has moments where the ratio has none: for a
+        # divisor, and for a site that divisors leave sharper than its projection.
+        power = sign / np.maximum(sites.precision * self.sd**2, 1) ** 2
+        ratio = self._away * (sites.precision / 2)
+        ratio -= sites.slope
+        ratio *= self._away
+        ratio += log_factor
+        ratio *= power
+        peak = ratio.max(axis=0)
+        ratio -= peak
+        np.exp(ratio, out=ratio)
+        tilted = ratio * self._weight
+        total, square = tilted.sum(axis=0), np.einsum("qfr,qfr->fr", tilted, ratio)
+        tilted *= self._standard
+        mean = tilted.sum(axis=0) / total
+        variance = np.einsum("qfr,qfr->fr", tilted, self._standard) / total - mean**2
+        gain = 1 / np.maximum(variance, _LEAST_VARIANCE)
+        rate = damping[:, None] / (power * self.sd)
+        moved = Sites(
+            sites.slope + rate * gain * mean,
+            sites.precision + rate * (gain - 1) / self.sd,
+        )
+        logs = [(np.log(total) + peak) / power, np.log(square / total**2)]
+        return moved, np.sum(logs, axis=2)

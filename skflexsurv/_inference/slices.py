@@ -1,0 +1,113 @@
+"""A proposal that draws a form, then the rest from the grid's normals near it."""
+
+from functools import reduce
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from skflexsurv._inference.grid import DEPTH, Grid
+from skflexsurv._inference.posterior import LogPosterior
+from skflexsurv._inference.proposal import GuardedStudent
+from skflexsurv._inference.spikes import Spiked
+from skflexsurv._typing import FloatArray, IntArray
+
+_CELLS_A_STEP = 6
+_FLATTENING = 0.7  # the power of the form's density; below 1 it favours the tails
+_GUARD = 0.02
+_MOST_SPIKES = 6
+
+
+class _Axis:
+    """Short cells between the nodes, and an exponential tail beyond each end."""
+
+    def __init__(self, nodes: FloatArray) -> None:
+        self.nodes = nodes
+        edges = np.interp(
+            np.linspace(0, 1, _CELLS_A_STEP * (len(nodes) - 1) + 1),
+            np.linspace(0, 1, len(nodes)),
+            nodes,
+        )
+        self.starts = np.r_[nodes[0], edges]
+        self.strides = np.r_[nodes[0] - nodes[1], np.diff(edges), nodes[-1] - nodes[-2]]
+        self._spline = CubicSpline(nodes, np.eye(len(nodes)), bc_type="natural")
+
+    def weights(self, at: FloatArray) -> FloatArray:
+        """Return each node's part in interpolating, of shape (nodes, points)."""
+        return self._spline(at.clip(self.nodes[0], self.nodes[-1])).T
+
+    def nearest(self, at: FloatArray) -> IntArray:
+        return np.searchsorted((self.nodes[1:] + self.nodes[:-1]) / 2, at)
+
+    def sample(
+        self, cell: IntArray, rng: np.random.Generator
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return a point in each cell, and its log density there."""
+        stride, offset = self.strides[cell], rng.random(len(cell))
+        tail = (cell == 0) | (cell == len(self.strides) - 1)
+        offset[tail] = -np.log1p(-offset[tail])
+        return self.starts[cell] + stride * offset, -np.log(abs(stride)) - tail * offset
+
+
+class Slices:
+    """Most proposals go where the mass is, and more where the normals fit worst.
+
+    Attributes
+    ----------
+    efficiency : float
+        The ESS for each proposal, as the normals themselves foretell it. Unlike the
+        weights, they know of mass that proposals seldom hit.
+    """
+
+    def __init__(self, posterior: LogPosterior, grid: Grid, loose: FloatArray) -> None:
+        self.posterior = posterior
+        self._axes, self._normals = [*map(_Axis, grid.axes)], grid.normals
+        self._log_volume = np.linalg.slogdet(grid.normals.root).logabsdet
+        # Each root is turned so that the first coordinates move the loose rows.
+        moves = grid.normals.root[:, 2:].mT @ loose[:_MOST_SPIKES].T
+        self._roots = grid.normals.root @ np.linalg.qr(moves, mode="complete").Q
+        _, size, n_spikes = moves.shape
+        self._base = Spiked(GuardedStudent(size, 6 + 1.5 * size, _GUARD), n_spikes)
+
+        log_density = grid.normals.log_density - grid.normals.log_density.max()
+        density = np.exp(self._by_cell(np.maximum(log_density, -2.5 * DEPTH)))
+        cost = np.exp(self._by_cell(grid.normals.log_cost.clip(0, 15)))
+        strides = (axis.strides for axis in self._axes)
+        volume = np.abs(reduce(np.multiply.outer, strides, np.ones(())))
+        mass, share = volume * density, volume * density**_FLATTENING * np.sqrt(cost)
+        mass, self._share = mass / mass.sum(), share / share.sum()
+        self.efficiency = float(1 / np.sum(mass**2 / self._share * cost))
+
+    def _by_cell(self, values: FloatArray) -> FloatArray:
+        values = values.reshape([len(axis.nodes) for axis in self._axes])
+        for axis in self._axes:
+            weights = axis.weights(axis.starts + axis.strides / 2)
+            values = np.tensordot(values, weights, (0, 0))
+        return values
+
+    def sample(
+        self, size: int, rng: np.random.Generator
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return independent points and their log densities."""
+        share = self._share.ravel()
+        cell = rng.choice(len(share), size, p=share)
+        log_density = np.log(share[cell])
+        free = np.empty((len(self._axes), size))
+        weights, nearest = np.ones((1, size)), np.zeros(size, dtype=np.intp)
+        indices = np.indices(self._share.shape).reshape(len(free), len(share))
+        for row, index, axis in zip(free, indices, self._axes, strict=True):
+            row[:], within = axis.sample(index[cell], rng)
+            log_density += within
+            weights = (weights[:, None] * axis.weights(row)).reshape(-1, size)
+            nearest = nearest * len(axis.nodes) + axis.nearest(row)
+
+        # The mean and the volume are interpolated; the shape is the nearest node's.
+        linear, log_volume = self._normals.mean.T @ weights, self._log_volume @ weights
+        stretch = np.exp((log_volume - self._log_volume[nearest]) / len(linear))
+        standard, log_standard = self._base.sample(size, rng)
+        standard *= stretch
+        for node in np.unique(nearest):
+            at = np.flatnonzero(nearest == node)
+            linear[:, at] += self._roots[node] @ standard[:, at]
+        log_density += log_standard - log_volume
+        points, log_jacobian = self.posterior.from_linear(free, linear)
+        return points, log_density + log_jacobian
