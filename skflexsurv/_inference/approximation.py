@@ -69,12 +69,12 @@ def _reshape(
     posterior: LogPosterior, objective: Objective, point: FloatArray, factor: FloatArray
 ) -> tuple[FloatArray, bool]:
     """Return the factor for the curvature here, and whether the search has settled."""
-    matrix, slope = _curvature(posterior, objective, point, factor)
-    curvature, axes = np.linalg.eigh(np.nan_to_num(factor.T @ matrix @ factor))
-    curvature = np.abs(curvature).clip(1e-2, 1e4)
-    root = factor @ (axes / np.sqrt(curvature))
+    matrix, slope = curvature(posterior, objective, point, factor)
+    bends, axes = np.linalg.eigh(np.nan_to_num(factor.T @ matrix @ factor))
+    bends = np.abs(bends).clip(1e-2, 1e4)
+    root = factor @ (axes / np.sqrt(bends))
     near_top = np.linalg.norm(slope @ root) < 0.5 + 0.3 * np.sqrt(len(slope))
-    unchanged = 0.04 < curvature.min() <= curvature.max() < 10
+    unchanged = 0.04 < bends.min() <= bends.max() < 10
     return _triangular(root), near_top and unchanged
 
 
@@ -123,13 +123,13 @@ def _with_volume(posterior: LogPosterior) -> Objective:
     return objective
 
 
-def _curvature(
-    posterior: LogPosterior, objective: Objective, point: FloatArray, factor: FloatArray
+def curvature(
+    posterior: LogPosterior, objective: Objective, point: FloatArray, factor: FloatArray, smooth: bool = True
 ) -> tuple[FloatArray, FloatArray]:
     """Return minus the Hessian, over about one posterior sd, and the gradient."""
     n_own = posterior.n_lead - 1  # the form and the spread
     steps = 1 / np.linalg.norm(np.linalg.inv(factor)[:, :n_own], axis=0)
-    smoothing = posterior.smoothing(point)
+    smoothing, floor = (posterior.smoothing(point), 0.05) if smooth else (1e-3, 0.0)
     steps = np.maximum(steps, smoothing / 2)
     offsets = np.eye(len(point), n_own) * steps
     _, gradient = objective(
@@ -138,5 +138,5 @@ def _curvature(
     columns = (gradient[:, n_own:-1] - gradient[:, :n_own]) / (2 * steps)
     matrix = np.empty((len(point), len(point)))
     matrix[:, :n_own], matrix[:n_own] = columns, columns.T
-    matrix[n_own:, n_own:] = posterior.location_information(point, smoothing)
+    matrix[n_own:, n_own:] = posterior.location_information(point, smoothing, floor)
     return (matrix + matrix.T) / 2, gradient[:, -1]

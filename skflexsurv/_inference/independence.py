@@ -14,6 +14,7 @@ from skflexsurv._inference.posterior import LogPosterior
 from skflexsurv._inference.proposal import Proposal
 from skflexsurv._inference.sample import Promise, Sample
 from skflexsurv._inference.slices import Slices
+from skflexsurv._inference.surrogate import Target
 from skflexsurv._inference.walls import wall_distance
 from skflexsurv._inference.weights import Weighted
 
@@ -40,10 +41,10 @@ def _is_cheap(posterior: LogPosterior) -> bool:
 
 
 def _weigh(
-    proposal: Proposal | Slices, size: int, rng: np.random.Generator
+    proposal: Proposal | Slices, target: Target, size: int, rng: np.random.Generator
 ) -> Weighted:
     points, log_density = proposal.sample(size, rng)
-    log_weight = proposal.posterior(points) - log_density
+    log_weight = target(points) - log_density
     undefined = ~np.isfinite(log_weight)
     log_weight[undefined], points[:, undefined] = _NO_WEIGHT, 0
     return Weighted(points, log_weight)
@@ -52,36 +53,34 @@ def _weigh(
 def _resample(pool: Weighted, promise: Promise, rng: np.random.Generator) -> Sample:
     repeats = pool.repeats(promise.n_sampled, rng)
     draws = promise.to_draws(np.repeat(pool.points, repeats, axis=1))
-    shortfall = None if promise.is_assured_by(repeats) else promise.shortfall(draws)
-    return Sample("independence", draws, pool.evidence, shortfall)
+    return Sample("independence", draws, pool.evidence, promise.shortfall(draws, repeats))
 
 
 class Batches:
     """The proposals evaluated so far, and the density that the next will come from.
 
-    A small first batch is evaluated at once.
+    A small first batch is evaluated at once. It shows whether the posterior is
+    *regular*, with no sign of a wall or a long tail.
     """
 
-    def __init__(self, proposal: Proposal, rng: np.random.Generator) -> None:
-        self.proposal, self.rng = proposal, rng
-        self.posterior = proposal.posterior
+    def __init__(self, proposal: Proposal, target: Target, rng: np.random.Generator) -> None:
+        self.proposal, self.target, self.rng = proposal, target, rng
+        self.posterior = proposal.transport.posterior
         self.seen: list[Weighted] = []
         self.kept: list[Weighted] = []  # those that the draws will come from
         self.refits = 0
         self.cheap = _is_cheap(self.posterior)
         self.add(1200 if self.cheap else 600)
+        self.regular = self.seen[0].efficiency >= _REGULAR and self.distance >= 2
+        if not self.regular:  # a surrogate was made for the normal, which is off
+            self.target = self.posterior
 
     def add(self, size: int) -> None:
         """Evaluate so many more."""
-        batch = _weigh(self.proposal, size, self.rng)
+        batch = _weigh(self.proposal, self.target, size, self.rng)
         self.seen.append(batch)
         self.kept.append(batch)
         self.distance = wall_distance(self.posterior, batch.points, batch.weight)
-
-    @property
-    def are_regular(self) -> bool:
-        """Whether the first batch shows no sign of a wall or a long tail."""
-        return self.seen[0].efficiency >= _REGULAR and self.distance >= 2
 
     def refit(self, keep: bool) -> None:
         """Fit to the latest batches, each counting as much as it is worth."""
@@ -127,7 +126,7 @@ def sample_from_slices(
     while goal <= budget:
         while (missing := math.ceil(goal) - sum(map(len, batches))) > 0:
             posterior.progress.expect(missing)
-            batches.append(_weigh(slices, min(missing, _LARGEST_BATCH), rng))
+            batches.append(_weigh(slices, posterior, min(missing, _LARGEST_BATCH), rng))
         batches = [pool := Weighted.join(batches)]
         if pool.ess >= wanted:
             sample = _resample(pool, promise, rng)

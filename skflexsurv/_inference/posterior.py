@@ -8,6 +8,8 @@ without events cannot move it.
 """
 
 from collections.abc import Iterator
+from copy import copy
+from typing import Self
 
 import numpy as np
 from scipy.linalg import lstsq
@@ -72,6 +74,12 @@ class LogPosterior:
         self._set_unit(float(draw.scale[0]))
         self.start = self.points(draw)[:, 0]
 
+    def thinned(self, factor: FloatArray) -> Self:
+        """Return a copy, in the same coordinates, with `TotalLikelihood.thinned`."""
+        other = copy(self)
+        other.likelihood = self.likelihood.thinned(factor)
+        return other
+
     def _set_unit(self, unit: float) -> None:
         problem, prior = self.problem, self.problem.location_prior
         self.unit = unit
@@ -131,10 +139,10 @@ class LogPosterior:
         width = self.problem.model.location_width(form)[0]
         return float(min(crowding ** (1 / 3), 0.5) * min(width**2 + 2 * crowding, 1))
 
-    def location_information(self, point: FloatArray, step: float) -> FloatArray:
+    def location_information(self, point: FloatArray, step: float, floor: float) -> FloatArray:
         """Return minus the Hessian in the centre and coefficients, over ``step``."""
         parameters, _ = self.parameters(point[:, None])
-        matrix = self.unit**2 * self.likelihood.information(parameters, step)
+        matrix = self.unit**2 * self.likelihood.information(parameters, step, floor)
         if (prior := self.problem.location_prior) is not None:
             matrix += np.diag(
                 [(self.unit / prior.intercept_sd) ** 2, *self.coef_precision]

@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from skflexsurv._inference.posterior import LogPosterior
 from skflexsurv._inference.transport import Transport
 from skflexsurv._typing import FloatArray
 
@@ -65,11 +64,6 @@ class Proposal:
 
     transport: Transport
     bases: list[GuardedStudent]
-
-    @property
-    def posterior(self) -> LogPosterior:
-        """The density that this one is close to."""
-        return self.transport.posterior
 
     @classmethod
     def initial(cls, transport: Transport) -> Self:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from skflexsurv._inference.draws import Draws
-from skflexsurv._typing import FloatArray, IntArray
+from skflexsurv._typing import BoolArray, FloatArray, IntArray
 
 _FEWEST_CHECKED = 1000  # the ESS of fewer draws is too noisy to judge by
 _CHAINS = 4
@@ -54,8 +54,13 @@ class Promise:
             return draws
         return draws[np.arange(self.n_draws) * len(draws) // self.n_draws]
 
-    def shortfall(self, draws: Draws) -> Shortfall | None:
-        """Return a parameter that misses the promise, if any does."""
+    def shortfall(
+        self, draws: Draws, repeats: IntArray | None = None
+    ) -> Shortfall | None:
+        """Return a parameter that misses the promise, if any does.
+
+        ``repeats`` says that the draws are independent points, each repeated so often.
+        """
         reported = draws.report()
         coef = reported.pop("coef")
         columns = np.flatnonzero(coef.any(axis=1))  # an aliased column stays at zero
@@ -64,28 +69,28 @@ class Promise:
             ([(name, 0) for name in reported], np.array(list(reported.values()))),
             ([("coef", column) for column in columns], coef[columns]),
         ):
-            if labels:
-                chains = values.reshape(len(labels), math.gcd(len(draws), _CHAINS), -1)
+            doubtful = np.flatnonzero(_in_doubt(values, repeats))
+            if len(doubtful):
+                values = values[doubtful]
+                chains = values.reshape(len(values), math.gcd(len(draws), _CHAINS), -1)
                 ess = np.nan_to_num(effective_size(chains, "bulk"))
-                ess[np.ptp(values, axis=1) == 0] = (
-                    0  # arviz gives a stuck chain full marks
-                )
+                ess[np.ptp(values, axis=1) == 0] = 0  # arviz gives these full marks
                 share, worst = 4 * ess / len(draws), ess.argmin()
                 if share[worst] < 1:
-                    return Shortfall(float(share[worst]), *labels[worst])
+                    return Shortfall(float(share[worst]), *labels[doubtful[worst]])
         return None
 
-    def is_assured_by(self, repeats: IntArray) -> bool:
-        """Tell whether independent points, repeated so often, must keep the promise.
 
-        The worst parameter would be one whose most extreme ranks are repeated most.
-        """
-        if self.n_sampled < 2 * _FEWEST_CHECKED:
-            return False
-        repeats = np.sort(repeats)[::-1]
-        by_draw = np.repeat(repeats, repeats)
-        scores = ndtri((np.arange(len(by_draw)) + 0.5) / (2 * len(by_draw)))
-        return bool(_MARGIN * np.mean(by_draw * scores**2) < 4)
+def _in_doubt(values: FloatArray, repeats: IntArray | None) -> BoolArray:
+    """Tell which rows need their ESS estimated; repeats give a quick formula for it."""
+    if repeats is None or values.shape[1] < 2 * _FEWEST_CHECKED:
+        return np.full(len(values), True)
+    by_draw = np.repeat(repeats, repeats)
+    squares = ndtri((np.arange(len(by_draw)) + 0.5) / len(by_draw)) ** 2
+    # No parameter is worse than one whose most extreme ranks are repeated most.
+    if _MARGIN * np.mean(np.sort(by_draw) * np.sort(squares)) < 4:
+        return np.full(len(values), False)
+    return _MARGIN * (by_draw[values.argsort(axis=1)] * squares).mean(axis=1) >= 4
 
 
 class Evidence(NamedTuple):

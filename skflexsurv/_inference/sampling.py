@@ -24,6 +24,7 @@ from skflexsurv._inference.progress import Progress
 from skflexsurv._inference.proposal import Proposal
 from skflexsurv._inference.sample import Promise, Sample, Shortfall
 from skflexsurv._inference.slices import Slices
+from skflexsurv._inference.surrogate import cheapest_target
 from skflexsurv._inference.transport import Transport
 from skflexsurv._inference.walkers import FEW_DIMENSIONS
 from skflexsurv._threads import serial_blas
@@ -76,19 +77,20 @@ def _sample(
     automatic = sampler == "auto"
 
     if sampler != "hmc":
-        batches = Batches(Proposal.initial(transport), rng)
+        target = cheapest_target(transport.posterior, transport.normal, rng)
+        batches = Batches(Proposal.initial(transport), target, rng)
         ways = [
             partial(_sample_on_grid, transport, promise, rng),
             partial(sample_adaptively, batches, promise, automatic),
         ]
-        for way in ways[:: -1 if batches.are_regular else 1]:
+        for way in ways[:: -1 if batches.regular else 1]:
             if sample := way():
                 return sample
     walkers, proposal = warm_up(transport, rng)
     # In few dimensions proposals fail for an odd shape, not for want of a good start.
     awkward = automatic and transport.posterior.dimension <= FEW_DIMENSIONS
     if automatic and not awkward:
-        sample = sample_adaptively(Batches(proposal, rng), promise, True, worth=500)
+        sample = sample_adaptively(Batches(proposal, transport.posterior, rng), promise, True, worth=500)
         if sample is not None:
             return sample
     return sample_hmc(walkers, promise, awkward)

@@ -1,14 +1,17 @@
 """The weighted log likelihood of a whole data set, in tiles that fit the cache."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
-from skflexsurv._blocks import TILE_SIZE
+from skflexsurv._blocks import TILE_SIZE, blocks
 from skflexsurv._data.observations import Censoring
 from skflexsurv._inference.likelihood import factors, log_factor
 from skflexsurv._inference.problem import Problem
@@ -52,12 +55,15 @@ class Shard:
     width: FloatArray
     weight: FloatArray  # negative for the factors of delayed entry
 
+    def __len__(self) -> int:
+        return len(self.weight)
+
     def _tiles(
         self, n_draws: int, variants: int
     ) -> Iterator[tuple[slice, list[slice]]]:
         n_rows = len(self.weight)
         tile = (_LARGE_TILE if n_rows > _SHARD_ROWS / 2 else TILE_SIZE) // variants
-        draws = min(n_draws, max(16, tile // n_rows))
+        draws = min(n_draws or 1, max(16, tile // n_rows))
         rows = tile // draws
         rows = -(-n_rows // max(1, round(n_rows / rows)))
         row_blocks = [slice(at, at + rows) for at in range(0, n_rows, rows)]
@@ -104,7 +110,18 @@ class Shard:
                 result[variants:, draws] += columns[2:] @ change.T
         return result
 
-    def information(self, parameters: Parameters) -> FloatArray:
+    def third_differences(self, parameters: Parameters) -> FloatArray:
+        *_, scale, form = parameters
+        standardise, errors = parameters.linear.T, self.model.errors(form)
+        result = np.empty(len(self.weight))
+        for rows in blocks(len(result), len(scale)):
+            z = standardise @ self.columns[:, rows]
+            values = log_factor(self.kind, errors, z.T, self.width[rows], scale).T
+            third = np.tensordot([-1, 3, -3, 1], values.reshape(4, -1, z.shape[1]), 1)
+            result[rows] = np.sqrt((third**2).mean(axis=0))
+        return result * np.abs(self.weight)
+
+    def information(self, parameters: Parameters, floor: float) -> FloatArray:
         intercept, coef, scale, form = parameters
         residual = self.columns[0] - coef[:, 0] @ self.columns[2:]
         z = (residual - intercept) / scale
@@ -116,9 +133,14 @@ class Shard:
         bend = (2 * middle - ahead - behind) / step**2
         slope = (ahead - behind) / (2 * step)
         # The squared score estimates the same, and still does between two kinks.
-        blend = np.where(np.abs(bend) < 1e-3 * slope**2, 0.05 * slope**2, bend)
+        blend = np.where(np.abs(bend) < floor / 50 * slope**2, floor * slope**2, bend)
         design = self.columns[1:]
         return (design * np.nan_to_num(self.weight * blend)) @ design.T
+
+
+def _even_parts(length: int, most: int) -> Iterator[slice]:
+    edges = np.linspace(0, length, -(-length // most) + 1).astype(int)
+    return map(slice, edges, edges[1:])
 
 
 @serial_blas()
@@ -151,9 +173,7 @@ class TotalLikelihood:
         self.shards = []
         size = max(_SHARD_ROWS, -(-len(observations) // _MOST_SHARDS))
         for factor in factors(observations, observations.informative):
-            n_parts = -(-len(factor.rows) // size)
-            edges = np.linspace(0, len(factor.rows), n_parts + 1).astype(int)
-            for part in map(slice, edges, edges[1:]):
+            for part in _even_parts(len(factor.rows), size):
                 rows = factor.rows[part]
                 columns = np.ones((design.basis.shape[1] + 2, len(rows)))
                 columns[0] = factor.bound[part] - offset
@@ -164,7 +184,7 @@ class TotalLikelihood:
                         problem.model, factor.kind, columns, factor.width[part], weight
                     )
                 )
-        self.n_rows = sum(len(shard.weight) for shard in self.shards)
+        self.n_rows = sum(map(len, self.shards))
         exact = observations.censoring == Censoring.EXACT
         self.n_exact = observations.weight[exact].sum()
         self._log_time_total = (
@@ -187,7 +207,7 @@ class TotalLikelihood:
         variants = len(parameters.scale)
         return result[:variants] + self._jacobian(parameters.scale), result[variants:]
 
-    def information(self, draw: Parameters, step: float) -> FloatArray:
+    def information(self, draw: Parameters, step: float, floor: float) -> FloatArray:
         """Return minus the Hessian in (intercept, coef), at one draw.
 
         Each row's curvature is a second difference over ``step`` scales, which
@@ -199,7 +219,31 @@ class TotalLikelihood:
             np.tile(draw.scale, (3, 1)),
             np.repeat(draw.form[:, None], 3, axis=1),
         )
-        return self._sum(Shard.information, variants)
+        return self._sum(partial(Shard.information, floor=floor), variants)
+
+    def third_differences(self, parameters: Parameters) -> FloatArray:
+        """Return each row's root mean square over lines of four evenly spaced draws.
+
+        The draws are every line's first, then every line's second, and so on.
+        """
+        return np.hstack([*self._map(Shard.third_differences, parameters)])
+
+    def thinned(self, factor: FloatArray) -> Self:
+        """Return a copy with each row's weight multiplied, less those that get zero."""
+        other, starts = copy(self), np.cumsum([len(shard) for shard in self.shards])
+        groups = defaultdict(list)
+        for shard, by in zip(self.shards, np.split(factor, starts[:-1]), strict=True):
+            rows = np.flatnonzero(by)
+            kept = shard.columns[:, rows], shard.width[rows], (shard.weight * by)[rows]
+            groups[shard.kind, shard.weight[0] > 0].append(kept)
+        other.shards = []
+        for (kind, _), parts in groups.items():
+            arrays = [*map(np.hstack, zip(*parts, strict=True))]
+            for part in _even_parts(len(arrays[-1]), _SHARD_ROWS):
+                pieces = (array[..., part].copy() for array in arrays)
+                other.shards.append(Shard(shard.model, kind, *pieces))
+        other.n_rows = sum(map(len, other.shards))
+        return other
 
     def least_squares(self, limit: float) -> tuple[FloatArray, float]:
         """Regress the bounds, clipped at ±limit, on (1, X): a rough fit and spread."""
@@ -225,15 +269,17 @@ class TotalLikelihood:
     def _sum(
         self, method: Callable[[Shard, Parameters], FloatArray], parameters: Parameters
     ) -> FloatArray:
+        return sum(self._map(method, parameters), np.zeros(()))
+
+    def _map(
+        self, method: Callable[[Shard, Parameters], FloatArray], parameters: Parameters
+    ) -> Iterator[FloatArray]:
         if self.n_jobs > 1 and self.n_rows * parameters.scale.size > _PARALLEL_ABOVE:
             parts = Parallel(self.n_jobs, prefer="threads", return_as="generator")(
                 delayed(_evaluate)(method, shard, parameters) for shard in self.shards
             )
         else:
             parts = (_evaluate(method, shard, parameters) for shard in self.shards)
-        total = np.zeros(())
         for shard, part in zip(self.shards, parts, strict=True):
-            total = total + part
-            share = len(shard.weight) / self.n_rows
-            self._progress.advance(share * parameters.scale.size)
-        return total
+            self._progress.advance(len(shard) / self.n_rows * parameters.scale.size)
+            yield part

@@ -10,7 +10,7 @@ from skflexsurv._inference.likelihood import pointwise_log_likelihood
 from skflexsurv._inference.posterior import LogPosterior
 from skflexsurv._inference.progress import Progress
 from skflexsurv._inference.proposal import Proposal
-from skflexsurv._inference.sample import Promise, effective_size
+from skflexsurv._inference.sample import _in_doubt, effective_size
 from skflexsurv._inference.transport import Transport
 from skflexsurv._inference.weights import Weighted
 from skflexsurv.families import BASELINES, MIXINGS
@@ -140,6 +140,9 @@ def test_an_assured_promise_holds_for_the_worst_parameter(spread):
     repeats = pool.repeats(4000, rng)
     worst = np.repeat(pool.weight * rng.choice([-1, 1], 6000), repeats)
     ess = effective_size(worst.reshape(4, -1), "bulk")
-    assured = Promise(4000, None).is_assured_by(repeats)
-    assert ess >= 1000 or not assured
-    assert assured or spread > 0.3
+    other = np.repeat(rng.normal(size=6000), repeats)
+    doubts = _in_doubt(np.array([worst, other]), repeats)
+    assert ess >= 1000 or doubts[0]
+    assert effective_size(other.reshape(4, -1), "bulk") >= 1000 or doubts[1]
+    assert not doubts[0] or spread > 0.3
+    assert not doubts[1] or spread > 0.6
