@@ -1,6 +1,6 @@
 """Credible limits: order statistics, over all the draws, of a curve's logarithm."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -53,48 +53,46 @@ def central_limits(values: np.ndarray, level: float) -> FloatArray:
     return np.stack([lower, rest[..., -1 - tail]])
 
 
-def lattice_for(points: FloatArray, spread: float) -> Lattice | None:
-    """Return a lattice for `lattice_limits`, if the points suit one."""
-    lattice = Lattice(points, _GAP * spread)
-    return lattice if lattice.stride and lattice.span < 3 * len(points) else None
+def lattice_for(points: FloatArray, spread: float) -> Lattice:
+    """Return the lattice for `shared_limits`, which must have a stride."""
+    return Lattice(points, _GAP * spread)
 
 
-def lattice_limits(
+def shared_limits(
     draws: Draws, X: FloatArray, lattice: Lattice, quantity: Quantity, level: float
 ) -> FloatArray:
-    """Return limits of shape (2, rows, points), for rows in order of location.
+    """Return limits of shape (2, rows, points)."""
+    order = np.argsort(X @ draws.coef.mean(axis=1))  # neighbours share a short line
+    limits = np.empty((2, len(X), len(lattice.points)))
+    for rows in blocks(len(X), len(draws), _BLOCK_SIZE):
+        position = draws.location(X[order[rows]]) / lattice.gap
+        found = _by_draw(draws, position, lattice, quantity)
+        limits[:, order[rows]] = np.hstack([central_limits(v, level) for v in found])
+    return limits
 
-    Each draw's curve is interpolated between the two nearest locations on the lattice,
-    or computed where it bends too sharply for that.
+
+def _by_draw(
+    draws: Draws, position: FloatArray, lattice: Lattice, quantity: Quantity
+) -> Iterator[np.ndarray]:
+    """Yield a quantity for blocks of rows, as (rows, points, draws).
+
+    A row's curve is interpolated between those of the two cells about its
+    ``position``, or computed where it bends too sharply for that.
     """
-    position = X @ (draws.coef / lattice.gap) + draws.intercept / lattice.gap
-    cell = np.floor(position)
-    last = cell.max(axis=0) + 1
-    if len(X) > 1 and not (last - cell).max() < _MAX_CELLS:
-        halves = np.array_split(X, 2)
-        return np.hstack(
-            [lattice_limits(draws, half, lattice, quantity, level) for half in halves]
-        )
-
-    def compute(some: Draws, from_location: FloatArray) -> FloatArray:
-        return quantity(lambda v: some.errors.logsf(v / some.scale), from_location)
+    cell, span = np.floor(position), len(lattice.points)
+    last = cell.max(axis=0)
+    if len(cell) > 1 and not (last - cell).max() < _MAX_CELLS:
+        for half in np.array_split(position, 2):
+            yield from _by_draw(draws, half, lattice, quantity)
+        return
 
     draws = replace(draws, coef=draws.coef[:0])  # quicker to select from
-    back = (last - cell).astype(np.intp)
-    points = lattice.along(back.max(), margin=1)
-    values = np.empty((len(draws), len(points) - 2), np.float32)
-    for some, part in draw_blocks(draws, len(points)):
-        exact = compute(part, points[:, None] - lattice.gap * last[some])
-        allowed = _MAX_BEND * np.abs(exact[1:-1]).clip(1, _FAR_OUT)
-        smooth = np.abs(np.diff(exact, 2, axis=0)) < allowed
-        values[some] = np.where(smooth, exact[1:-1], np.nan).T
-    line = Line(lattice, values)
-
-    limits = np.empty((2, len(X), len(lattice.points)))
+    back = (last - cell).astype(np.intp) + 1
     fraction = (position - cell).astype(np.float32)[..., None]
-    for rows in blocks(len(X), len(draws) * lattice.span, _BLOCK_SIZE):
-        found = np.empty((len(back[rows]), len(lattice.points), len(draws)), np.float32)
-        for some in blocks(len(draws), len(found) * lattice.span, 2 * TILE_SIZE):
+    line = _smooth_line(draws, last + 1, back.max(), lattice, quantity)
+    for rows in blocks(len(back), len(draws) * span, _BLOCK_SIZE):
+        found = np.empty((len(back[rows]), span, len(draws)), np.float32)
+        for some in blocks(len(draws), len(found) * span, 2 * TILE_SIZE):
             start, curves = (line(back[rows, some] - step, some) for step in (0, 1))
             curves -= start
             curves *= fraction[rows, some]
@@ -103,9 +101,24 @@ def lattice_limits(
         missing = np.flatnonzero(np.isnan(found))
         for some in blocks(len(missing), 1):
             row, point, draw = np.unravel_index(missing[some], found.shape)
-            location = lattice.gap * position[rows][row, draw]
-            found[row, point, draw] = compute(
-                draws[draw], lattice.points[point] - location
-            )
-        limits[:, rows] = central_limits(found, level)
-    return limits
+            error = lattice.points[point] - lattice.gap * position[rows][row, draw]
+            found[row, point, draw] = _exact(draws[draw], error, quantity)
+        yield found
+
+
+def _smooth_line(
+    draws: Draws, last: FloatArray, most_back: int, lattice: Lattice, quantity: Quantity
+) -> Line:
+    """Return the line of the cells ``last``, with NaN wherever it bends sharply."""
+    points = lattice.along(most_back, margin=1)[:, None]
+    values = np.empty((len(draws), len(points) - 2), np.float32)
+    for some, part in draw_blocks(draws, len(points)):
+        exact = _exact(part, points - lattice.gap * last[some], quantity)
+        allowed = _MAX_BEND * np.abs(exact[1:-1]).clip(1, _FAR_OUT)
+        smooth = np.abs(np.diff(exact, 2, axis=0)) < allowed
+        values[some] = np.where(smooth, exact[1:-1], np.nan).T
+    return Line(lattice, values)
+
+
+def _exact(draws: Draws, error: FloatArray, quantity: Quantity) -> FloatArray:
+    return quantity(lambda scaled: draws.errors.logsf(scaled / draws.scale), error)

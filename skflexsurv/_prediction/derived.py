@@ -39,8 +39,14 @@ class Residual(Law):
         precision: Precision = Precision.TAILS,
     ) -> Self:
         """Condition ``whole`` on survival to ``elapsed``."""
-        whole, started = whole.at(precision), elapsed > -np.inf
-        spent = whole.log_h(np.where(started, elapsed, 0)[:, None])[:, 0]
+        if isinstance(whole, Residual):
+            elapsed = np.logaddexp(whole.elapsed, elapsed)
+            common, whole = common and whole.common, whole.whole
+        started = elapsed > -np.inf
+        start = np.where(started, elapsed, whole.guess(0.01))
+        tails = precision is Precision.TAILS
+        whole = whole.for_life_after(start) if tails else whole.at(precision)
+        spent = whole.log_h(start[:, None])[:, 0]
         return cls(whole, elapsed, common, precision, np.where(started, spent, -np.inf))
 
     def __post_init__(self) -> None:
@@ -59,7 +65,7 @@ class Residual(Law):
 
     def at(self, precision: Precision) -> Self:
         if precision is Precision.HAZARD:  # the rest of a life reaches further out
-            precision = Precision.TAILS
+            precision = Precision.LATE
         if precision is self.precision:
             return self
         return self.after(self.whole, self.elapsed, self.common, precision)

@@ -12,6 +12,7 @@ from skflexsurv._blocks import blocks
 from skflexsurv._prediction import arguments, bands, interpolation
 from skflexsurv._prediction.law import Law
 from skflexsurv._prediction.posterior import Precision
+from skflexsurv._prediction.rows import Rows
 from skflexsurv._threads import serial_blas
 from skflexsurv._typing import FloatArray
 
@@ -132,8 +133,11 @@ def _rate_over_times(
 
 def _mean_rate(law: Law, times: ArrayLike, per_survivor: bool) -> FloatArray:
     def fill(u: FloatArray, out: FloatArray) -> None:
-        # No accuracy is promised at infinity, where some families are very slow.
-        precision = Precision.HAZARD if u[0] < _LOG_RANGE[1] else Precision.BODY
+        # The ends are slow, and promised nothing, unless zero starts a residual life.
+        at_end = u[0] == _LOG_RANGE[1] or (
+            u[0] == _LOG_RANGE[0] and isinstance(law, Rows)
+        )
+        precision = Precision.BODY if at_end else Precision.HAZARD
         for rows in blocks(len(law), len(u), 1_048_576):
             log_rate, cumulative = law[rows].log_hazard(u, precision)
             out[rows] = (

@@ -67,6 +67,8 @@ class _Cubic:
         cell, fraction = np.divmod(u / step, 1)
         cells, self.interval = np.unique(cell, return_inverse=True)
         knots = np.unique(cells[:, None] + _CHECKED)
+        if np.ptp(knots) < 2 * len(knots):  # evenly spaced knots are cheap
+            knots = np.arange(knots[0], knots[-1] + 1)
         self.knots, self._left = step * knots, np.searchsorted(knots, cells)
         self._fraction = fraction
 
@@ -113,9 +115,8 @@ def along_grid(
     of each curve that are in doubt.
     """
     cubic, n_rows = _Cubic(u, step), out.shape[-2]
-    few = len(cubic.knots) >= len(u) * (
-        _KNOTS_PER_POINT if len(u) >= MANY_POINTS else 1
-    )
+    worth = _KNOTS_PER_POINT if len(u) >= MANY_POINTS else 1
+    few = worth * len(u) <= len(cubic.knots)
     for block in blocks(n_rows, len(u) if few else len(cubic.knots), _KNOT_BLOCK_SIZE):
         rows, result = np.arange(*block.indices(n_rows)), out[..., block, :]
         if few:

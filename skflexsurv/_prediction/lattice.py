@@ -30,23 +30,20 @@ Curves = Iterator[tuple[slice, FloatArray]]
 class Lattice:
     """Locations at most ``gap`` apart, and the points at which curves are wanted.
 
-    If the points are evenly spaced, with any left out, then each step is ``stride``
-    gaps, and ``steps`` numbers them, below ``span``. Otherwise ``stride`` is zero.
+    If the points are evenly spaced, each step is ``stride`` gaps. Otherwise ``stride``
+    is zero.
     """
 
     def __init__(self, points: FloatArray, gap: float) -> None:
         self.points, self.gap, self.stride = points, gap, 0
-        step = np.diff(points).min(initial=np.inf)
-        if gap / 2 < step < np.inf:
-            steps = (points - points[0]) / step
-            if np.abs(steps - np.rint(steps)).max() < 1e-9:
-                self.steps = np.rint(steps).astype(np.intp)
-                self.span, self.stride = self.steps[-1] + 1, int(np.ceil(step / gap))
-                self.gap = step / self.stride
+        steps = np.diff(points)
+        if len(steps) and steps[0] > gap / 2 and np.ptp(steps) < 1e-9 * steps[0]:
+            self.stride = int(np.ceil(steps[0] / gap))
+            self.gap = steps[0] / self.stride
 
     def along(self, most_back: int, margin: int = 0) -> FloatArray:
         """Return the points of a `Line` that serves locations so many cells back."""
-        length = self.stride * (self.span + most_back // self.stride)
+        length = self.stride * (len(self.points) + most_back // self.stride)
         return self.points[0] + self.gap * np.arange(-margin, length + margin)
 
     def curves(self, draws: Draws, origin: FloatArray, cell: FloatArray) -> Curves:
@@ -54,12 +51,10 @@ class Lattice:
 
         Each block of locations comes with an array (locations, draws, points).
         """
-        last = cell.max(axis=0)
+        last, span = cell.max(axis=0), len(self.points)
         back = last - cell
-        if not self.stride or not (
-            back.max() + self.span * (self.stride + len(cell) / _COPIES_PER_VALUE)
-            < len(cell) * len(self.points)
-        ):
+        work = back.max() + span * (self.stride + len(cell) / _COPIES_PER_VALUE)
+        if not (self.stride and work < len(cell) * span):
             yield from _computed(draws, origin + self.gap * cell, self.points)
             return
         points, location = self.along(int(back.max())), origin + self.gap * last
@@ -67,7 +62,7 @@ class Lattice:
         for some, part in draw_blocks(draws, len(points)):
             values[some] = next(_computed(part, location[None, some], points))[1]
         line = Line(self, values)
-        for rows in blocks(len(cell), len(draws) * self.span, 2 * TILE_SIZE):
+        for rows in blocks(len(cell), len(draws) * span, 2 * TILE_SIZE):
             yield rows, line(back[rows].astype(np.intp))
 
 
@@ -79,19 +74,18 @@ class Line:
 
     def __init__(self, lattice: Lattice, values: np.ndarray) -> None:
         n_draws, length = values.shape
-        stride, span, steps = lattice.stride, lattice.span, lattice.steps
         # Reordered so that a stretch is contiguous, and copied as one opaque item.
-        flat = values.reshape(n_draws, -1, stride).swapaxes(1, 2).ravel()
-        stretches = sliding_window_view(flat, span)
+        flat = values.reshape(n_draws, -1, lattice.stride).swapaxes(1, 2).ravel()
+        stretches = sliding_window_view(flat, len(lattice.points))
         self._stretches = stretches.view(f"V{stretches[0].nbytes}")[:, 0]
-        self._start = np.arange(length).reshape(stride, -1).T.ravel()
+        self._start = np.arange(length).reshape(lattice.stride, -1).T.ravel()
         self._first = np.arange(n_draws) * length
-        self._dtype, self._wanted = flat.dtype, steps if len(steps) < span else np.s_[:]
+        self._dtype = flat.dtype
 
     def __call__(self, back: IntArray, draws: slice = np.s_[:]) -> FloatArray:
         """Return curves (..., draws, points), from cells back of shape (..., draws)."""
         items = self._stretches[self._start[back] + self._first[draws]]
-        return items[..., None].view(self._dtype)[..., self._wanted]
+        return items[..., None].view(self._dtype)
 
 
 def _computed(draws: Draws, location: FloatArray, points: FloatArray) -> Curves:

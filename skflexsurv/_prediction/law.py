@@ -58,6 +58,10 @@ class Law(ABC):
     def guess(self, q: float) -> FloatArray:
         """Return a rough quantile of each distribution."""
 
+    def for_life_after(self, u: FloatArray) -> Self:
+        """Return them to the precision that survivors to one point each need."""
+        return self.at(Precision.LATE)
+
     def shared_log_h(self, points: FloatArray) -> FloatArray:
         """Return ``log_h`` at many points that all rows share, to within 1e-3 in S."""
         return self.log_h(np.broadcast_to(points, (len(self), len(points))))
@@ -100,7 +104,10 @@ class Law(ABC):
             for column, level in enumerate(q):
                 found = median
                 if level != 0.5:
-                    found = law._invert(np.full(len(law), level), law.guess(level))
+                    inner = 0.005 <= level <= 0.995
+                    precision = Precision.TAILS if inner else Precision.LATE
+                    levels = np.full(len(law), level)
+                    found = law._invert(levels, law.guess(level), precision)
                 # The median may come from fewer draws; it must still lie in order.
                 side = np.maximum if level > 0.5 else np.minimum
                 result[rows, column] = side(found, median)
@@ -111,12 +118,14 @@ class Law(ABC):
         return self.at(Precision.BODY)._solve(np.full(len(self), q), self.guess(q))[0]
 
     def _median(self) -> FloatArray:
-        return self._invert(np.full(len(self), 0.5), self.guess(0.5))
+        return self._invert(np.full(len(self), 0.5), self.guess(0.5), Precision.TAILS)
 
-    def _invert(self, q: FloatArray, start: FloatArray) -> FloatArray:
-        """Solve for one level a row: first cheaply, then to the tails' precision."""
+    def _invert(
+        self, q: FloatArray, start: FloatArray, precision: Precision
+    ) -> FloatArray:
+        """Solve for one level a row: first cheaply, then to the given precision."""
         found = self.at(Precision.BODY)._solve(q, start)
-        return self.at(Precision.TAILS)._solve(q, *found)[0]
+        return self.at(precision)._solve(q, *found)[0]
 
     def _solve(
         self,
@@ -140,14 +149,14 @@ class Law(ABC):
     def sample(self, rng: np.random.Generator) -> FloatArray:
         """Return one random value from each distribution."""
         q = rng.uniform(np.finfo(float).tiny, 1, len(self))
-        return self._invert(q, self.guess(0.5))
+        return self._invert(q, self.guess(0.5), Precision.LATE)
 
     def restricted_mean(self, horizon: FloatArray) -> FloatArray:
         """Return the mean of the time capped at a positive horizon for each row."""
         mean = self._area(horizon)
         # Far past the bulk, the sum hangs on small probabilities.
         far = np.flatnonzero(mean < horizon / 20)
-        mean[far] = self[far].at(Precision.TAILS)._area(horizon[far])
+        mean[far] = self[far].at(Precision.LATE)._area(horizon[far])
         return np.minimum(mean, horizon)
 
     def _area(self, horizon: FloatArray) -> FloatArray:
@@ -212,15 +221,20 @@ class Law(ABC):
 
     def restricted_mean_band(self, horizon: FloatArray, level: float) -> FloatArray:
         """Return credible limits of the restricted mean, of shape (2, rows)."""
-        u, weight, floor = self._mean_quadrature(horizon)
         limits = np.empty((2, len(self)))
-        for row in range(len(self)):
-            law, means = self[row : row + 1], floor[row]
-            for _, points in law._tiles((1, u.shape[1])):
-                survival = np.exp(law.log_sf_by_draw(u[None, row, points])[0])
-                means = means + weight[row, points] @ survival
-            limits[:, row] = central_limits(means, level)
+        for rows in blocks(len(self), len(self.posterior.draws), 1_048_576):
+            means = self[rows]._area_by_draw(horizon[rows])
+            limits[:, rows] = central_limits(means, level)
         return np.minimum(limits, horizon)
+
+    def _area_by_draw(self, horizon: FloatArray) -> FloatArray:
+        """Return each draw's `_area`, of shape (rows, draws)."""
+        u, weight, floor = self._mean_quadrature(horizon)
+        means = np.tile(floor[:, None], len(self.posterior.draws))
+        for rows, points in self._tiles(u.shape):
+            survival = np.exp(self[rows].log_sf_by_draw(u[rows, points]))
+            means[rows] += np.einsum("rp,rpd->rd", weight[rows, points], survival)
+        return means
 
     def log_predictive(self, observations: Observations) -> FloatArray:
         """Return the log density or probability of one observation a row."""
@@ -228,10 +242,10 @@ class Law(ABC):
             [observations.entry, observations.lower, observations.upper]
         )
         finite = np.isfinite(bounds)
-        log_h = self.at(Precision.TAILS).log_h(np.where(finite, bounds, 0))
+        log_h = self.at(Precision.LATE).log_h(np.where(finite, bounds, 0))
         entry, lower, upper = np.exp(np.where(finite, log_h, bounds)).T
         result = np.log(-np.expm1(lower - upper))
         exact = np.flatnonzero(observations.censoring == Censoring.EXACT)
         u = observations.lower[exact]
-        result[exact] = self[exact].log_hazard(u[:, None], Precision.TAILS)[0][:, 0] - u
+        result[exact] = self[exact].log_hazard(u[:, None], Precision.LATE)[0][:, 0] - u
         return result + entry - lower

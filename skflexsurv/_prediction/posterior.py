@@ -20,6 +20,7 @@ from skflexsurv._prediction.compression import HAZARD_SIZES, Compressor, whiten
 from skflexsurv._prediction.probes import (
     BodyProbes,
     HazardProbes,
+    LateProbes,
     TailProbes,
     probe_offsets,
 )
@@ -44,7 +45,8 @@ class Precision(Enum):
 
     BODY = BodyProbes  # survival probabilities and the median
     HAZARD = HazardProbes  # hazards and densities
-    TAILS = TailProbes  # also other quantiles and residual life
+    TAILS = TailProbes  # also other quantiles and early residual life
+    LATE = LateProbes  # also late residual life, and all that lies further out
 
 
 class Posterior:

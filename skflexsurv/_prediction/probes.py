@@ -15,9 +15,9 @@ _HAZARD_TOLERANCE = 0.007
 _N_PROBES = 16
 _BODY_LEVELS = np.array([0.02, 0.1, 0.25, 0.42, 0.58, 0.75, 0.9, 0.98])
 _HAZARD_LEVELS = np.array([0.005, 0.05, 0.2, 0.4, 0.6, 0.8, 0.92, 0.975, 0.993])
-_TAIL_LEVELS = np.array([0.005, 0.05, 0.25, 0.5, 0.75, 0.9, 0.99, 0.999, 0.9999])
 # Residual life is checked from, and over, cumulative hazards up to this.
 _MAX_HAZARD = -np.log(0.005)
+EARLY = 0.6  # a cumulative hazard; life after it needs `LateProbes`
 
 
 def probe_offsets(draws: Draws) -> FloatArray:
@@ -128,14 +128,16 @@ class HazardProbes:
 
 
 class TailProbes:
-    """Tests quantiles, and the curves and quantiles of residual life."""
+    """Tests quantiles, and the curves and quantiles of life after an `EARLY` time."""
 
     reach = 0.22
+    _levels = np.array([0.005, 0.05, 0.25, 0.5, 0.75, 0.9, 0.98, 0.997])
+    _latest = 1.5 * EARLY
 
     def __init__(
         self, draws: Draws, rough: Draws, X: FloatArray, spread: float, unit: float
     ) -> None:
-        u = _quantiles(rough, X, np.tile(_TAIL_LEVELS, (len(X), 1)), spread)[0]
+        u = _quantiles(rough, X, np.tile(self._levels, (len(X), 1)), spread)[0]
         # A close neighbour of each point tests the hazard there.
         step = 0.02 * spread
         self._X, self._unit = X, unit
@@ -156,9 +158,17 @@ class TailProbes:
         stretch = between(self._u / self._unit, -np.inf)
         spent = between(self._cumulative, 0)
         start = self._cumulative[:, None, :] - spent
-        promised = (stretch > 0) & (start < _MAX_HAZARD) & (spent < _MAX_HAZARD)
+        promised = (stretch > 0) & (start < self._latest) & (spent < _MAX_HAZARD)
         error = np.abs(between(error, 0))
         survival = error * np.exp(-spent)
         time = error / (self._hazard[:, None, :] * self._unit * -np.expm1(-stretch))
         worst = np.maximum(survival / _SURVIVAL_TOLERANCE, time / _TIME_TOLERANCE)
         return worst[promised].max() if promised.any() else np.inf
+
+
+class LateProbes(TailProbes):
+    """Tests residual life after any time."""
+
+    reach = 0.15
+    _levels = np.array([0.005, 0.05, 0.25, 0.5, 0.75, 0.9, 0.99, 0.999, 0.9999])
+    _latest = _MAX_HAZARD

@@ -16,7 +16,8 @@ from skflexsurv._prediction.interpolation import with_slopes
 from skflexsurv._prediction.law import Law
 from skflexsurv._prediction.mixture import draw_blocks, mixture_log_h, standardise
 from skflexsurv._prediction.posterior import Posterior, Precision
-from skflexsurv._typing import FloatArray, IntArray
+from skflexsurv._prediction.probes import EARLY
+from skflexsurv._typing import BoolArray, FloatArray, IntArray
 
 _BLOCK_SIZE = 1_048_576
 _SMOOTH_DRAWS = 256
@@ -31,23 +32,34 @@ class Rows(Law):
     X: FloatArray
     shells: IntArray
     precision: Precision = Precision.BODY
+    late: BoolArray | None = None  # rows that need `Precision.LATE` instead
 
     def __len__(self) -> int:
         return len(self.X)
 
     def __getitem__(self, rows: slice | IntArray) -> Self:
+        late = None if self.late is None else self.late[rows]
         return type(self)(
-            self.posterior, self.X[rows], self.shells[rows], self.precision
+            self.posterior, self.X[rows], self.shells[rows], self.precision, late
         )
 
     def at(self, precision: Precision) -> Self:
-        return replace(self, precision=precision)
+        return replace(self, precision=precision, late=None)
+
+    def for_life_after(self, u: FloatArray) -> Self:
+        late = self.at(Precision.BODY).log_h(u[:, None])[:, 0] > np.log(EARLY)
+        return replace(self, precision=Precision.TAILS, late=late)
 
     def _groups(self) -> Iterator[tuple[IntArray, Draws]]:
-        """Yield the rows of each shell, with the draws that serve them."""
-        for shell in np.flatnonzero(np.bincount(self.shells)):
-            draws = self.posterior.draws_for(int(shell), self.precision)
-            yield np.flatnonzero(self.shells == shell), draws
+        """Yield the rows that the same draws serve, with those draws."""
+        key = 2 * self.shells + (0 if self.late is None else self.late)
+        size, by_size = np.bincount(key), {}
+        for value in np.flatnonzero(size).tolist():
+            precision = Precision.LATE if value % 2 else self.precision
+            draws = self.posterior.draws_for(value // 2, precision)
+            size[value], by_size[len(draws)] = len(draws), draws
+        for draws in by_size.values():
+            yield np.flatnonzero(size[key] == len(draws)), draws
 
     def log_h(self, u: FloatArray) -> FloatArray:
         result = np.empty(u.shape)
@@ -90,18 +102,14 @@ class Rows(Law):
     def shared_band(
         self, points: FloatArray, quantity: bands.Quantity, level: float
     ) -> FloatArray:
-        draws, order = self.posterior.draws, self.guess(0.5).argsort()
-        limits = np.empty((2, len(self), len(points)))
-        for some in blocks(len(points), len(draws), _BLOCK_SIZE // 2):
+        draws, limits = self.posterior.draws, np.empty((2, len(self), len(points)))
+        for some in blocks(len(points), len(draws), _BLOCK_SIZE):
             grid = bands.lattice_for(points[some], self.posterior.spread)
-            if grid is None:
-                limits[..., some] = super().shared_band(points[some], quantity, level)
-                continue
-            for block in blocks(len(self), len(draws), _BLOCK_SIZE):
-                rows = order[block]
-                limits[:, rows, some] = bands.lattice_limits(
-                    draws, self.X[rows], grid, quantity, level
-                )
+            limits[..., some] = (
+                bands.shared_limits(draws, self.X, grid, quantity, level)
+                if grid.stride
+                else super().shared_band(points[some], quantity, level)
+            )
         return limits
 
     def guess(self, q: float) -> FloatArray:
@@ -120,25 +128,18 @@ class Rows(Law):
             )
         return limits
 
-    def _means(
-        self, draws: Draws, rows: slice | IntArray, horizon: FloatArray
-    ) -> FloatArray:
-        spread = self.posterior.spread
-        return areas.means_by_draw(draws, self.X[rows], horizon[rows], spread)
-
     def _area(self, horizon: FloatArray) -> FloatArray:
-        result = np.empty(len(self))
+        result, spread = np.empty(len(self)), self.posterior.spread
         for rows, draws in self._groups():
-            for some in blocks(len(rows), len(draws), _BLOCK_SIZE):
-                result[rows[some]] = self._means(draws, rows[some], horizon).mean(1)
+            for block in blocks(len(rows), len(draws), _BLOCK_SIZE):
+                some = rows[block]
+                means = areas.means_by_draw(draws, self.X[some], horizon[some], spread)
+                result[some] = means.mean(axis=1)
         return result
 
-    def restricted_mean_band(self, horizon: FloatArray, level: float) -> FloatArray:
-        draws, limits = self.posterior.draws, np.empty((2, len(self)))
-        for rows in blocks(len(self), len(draws), _BLOCK_SIZE):
-            means = self._means(draws, rows, horizon)
-            limits[:, rows] = bands.central_limits(means, level)
-        return np.minimum(limits, horizon)
+    def _area_by_draw(self, horizon: FloatArray) -> FloatArray:
+        draws, spread = self.posterior.draws, self.posterior.spread
+        return areas.means_by_draw(draws, self.X, horizon, spread)
 
     def sample(self, rng: np.random.Generator) -> FloatArray:
         draws = self.posterior.draws[

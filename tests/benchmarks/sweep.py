@@ -2,6 +2,7 @@
 
 import copy
 from functools import partial
+from importlib import import_module
 from itertools import product
 
 import numpy as np
@@ -36,6 +37,7 @@ def curve_calls(y):
         "loop": lambda curves: [curve(TIMES) for curve in curves],
         "cumulative_hazard": lambda curves: curves.cumulative_hazard(TIMES),
         "hazard": lambda curves: curves.hazard(TIMES),
+        "hazard(0, inf)": lambda curves: curves.hazard([0, np.inf]),
         "density": lambda curves: curves.density(TIMES),
         "quantile": lambda curves: curves.quantile([0.1, 0.9]),
         "restricted_mean": lambda curves: curves.restricted_mean(3.0),
@@ -166,6 +168,8 @@ def families(options, size, censoring):
 def run(options):
     seconds = process_seconds("import skflexsurv")
     print(f"New process, importing skflexsurv: {seconds:.2f} s")
+    seconds = timed(lambda: import_module("arviz_stats.base"))[0]
+    print(f"Importing ArviZ, which the first call that needs it pays: {seconds:.2f} s")
 
     records = []
     for size, censoring in product(options.sizes, options.censoring):

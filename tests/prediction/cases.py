@@ -51,6 +51,7 @@ HARD = {
     "six_rows": ("normal", lambda: simulate(6, 1, censored=0)),
     "no_covariates": ("logistic", lambda: (np.ones((200, 1)), simulate()[1])),
     "large": ("logistic", lambda: simulate(8000, 5)),
+    "mostly_censored": ("rmw_none", lambda: simulate(6000, 3, censored=0.85)),
 }
 
 

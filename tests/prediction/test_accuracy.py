@@ -55,7 +55,7 @@ def test_quantiles_and_residual_life(name):
     quantiles = model.predict_quantile(X, LEVELS)
     check_quantiles(model, X, np.zeros(len(X)), quantiles)
     assert_allclose(model.predict(X), quantiles[:, 2], rtol=1e-12)
-    for elapsed in quantiles[:, [0, 2, 4]].T:
+    for elapsed in *quantiles[:, [0, 2, 4]].T, model.predict_quantile(X, 0.44):
         check_quantiles(
             model, X, elapsed, model.predict_residual_life(X, elapsed, LEVELS)
         )

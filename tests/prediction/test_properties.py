@@ -90,11 +90,14 @@ def test_absurd_rows_still_give_numbers(name):
     model = fitted(name)[0]
     X = np.array([[1e3], [-1e6], [1e30]]) * [1, 0.2, -1]
     curves = model.predict_survival_function(X)
-    survival = curves(np.linspace(1, 100, 200))
-    assert ((survival >= 0) & (survival <= 1)).all()
+    grid = np.linspace(1, 100, 200)
+    for survival in curves(grid), *curves.interval(grid):
+        assert ((survival >= 0) & (survival <= 1)).all()
+    assert (np.array([curves.hazard(grid), *curves.hazard_interval(grid)]) >= 0).all()
     for times in (curves.quantile([0.1, 0.5]), curves.residual_life(9).quantile(0.5)):
         assert ((times > 0) & (times < np.inf)).all()
     assert (curves.restricted_mean(50) <= 50).all()
+    assert (np.array(curves.restricted_mean_interval(50)) <= 50).all()
 
 
 def test_late_weibull_residual_life_follows_the_slowest_draw():
@@ -111,19 +114,9 @@ def test_a_row_does_not_depend_on_its_company(name):
     model, X, y = fitted(name)
     X = np.vstack([near_and_far(X, 3), np.tile(X[:200], (15, 1))])
     y, times = np.resize(y, len(X)), np.linspace(10, 60, 80)
-
-    def curves(rows):
-        return model.predict_survival_function(X[rows])
-
     for count, predict in (
         (len(X), lambda rows: model.predict(X[rows])),
-        (len(X), lambda rows: curves(rows)(times)),
-        (400, lambda rows: curves(rows).hazard(times)),
-        (400, lambda rows: curves(rows).residual_life(20)(times)),
-        (400, lambda rows: curves(rows).restricted_mean(40)),
-        (30, lambda rows: curves(rows).restricted_mean_interval(40)[0]),
-        (30, lambda rows: curves(rows).interval(times)[0]),
-        (30, lambda rows: curves(rows).hazard_interval(times)[1]),
+        (len(X), lambda rows: model.predict_survival_function(X[rows])(times)),
         (300, lambda rows: model.log_predictive(X[rows], y[rows])),
         (50, lambda rows: model.predict_residual_life(X[rows], y["time"][rows], 0.8)),
     ):
@@ -131,3 +124,21 @@ def test_a_row_does_not_depend_on_its_company(name):
         model._cache.clear()
         alone = [predict([row])[0] for row in reversed(range(12))]
         assert_allclose(alone[::-1], together[:12], rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["student_t", "large"])
+def test_shared_curves_do_not_depend_on_the_company(name):
+    model, X, _ = fitted(name)
+    X = np.vstack([near_and_far(X, 2), np.tile(X[:200], (3, 1))])
+    curves, times = model.predict_survival_function(X), np.linspace(10, 60, 80)
+    for count, predict in (
+        (len(X), lambda some: some.hazard(times)),
+        (len(X), lambda some: some.residual_life(20)(times)),
+        (len(X), lambda some: some.restricted_mean(40)),
+        (30, lambda some: some.restricted_mean_interval(40)[0]),
+        (30, lambda some: some.interval(times)[0]),
+        (30, lambda some: some.hazard_interval(times)[1]),
+    ):
+        alone = [predict(curves[row]) for row in range(8)]
+        # Differences and single precision magnify rounding.
+        assert_allclose(alone, predict(curves[:count])[:8], rtol=1e-6, atol=1e-12)
