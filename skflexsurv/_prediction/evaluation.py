@@ -134,9 +134,8 @@ def _rate_over_times(
 def _mean_rate(law: Law, times: ArrayLike, per_survivor: bool) -> FloatArray:
     def fill(u: FloatArray, out: FloatArray) -> None:
         # The ends are slow, and promised nothing, unless zero starts a residual life.
-        at_end = u[0] == _LOG_RANGE[1] or (
-            u[0] == _LOG_RANGE[0] and isinstance(law, Rows)
-        )
+        at_zero = u[0] == _LOG_RANGE[0] and isinstance(law, Rows)
+        at_end = at_zero or u[0] == _LOG_RANGE[1]
         precision = Precision.BODY if at_end else Precision.HAZARD
         for rows in blocks(len(law), len(u), 1_048_576):
             log_rate, cumulative = law[rows].log_hazard(u, precision)

@@ -2,11 +2,11 @@
 
 import copy
 from functools import partial
-from importlib import import_module
 from itertools import product
 
 import numpy as np
 import pandas as pd
+from arviz_stats.base import array_stats
 from matplotlib.figure import Figure
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
@@ -168,8 +168,8 @@ def families(options, size, censoring):
 def run(options):
     seconds = process_seconds("import skflexsurv")
     print(f"New process, importing skflexsurv: {seconds:.2f} s")
-    seconds = timed(lambda: import_module("arviz_stats.base"))[0]
-    print(f"Importing ArviZ, which the first call that needs it pays: {seconds:.2f} s")
+    # ArviZ and what it loads on first use are paid for once a process.
+    array_stats.psislw(np.random.default_rng(0).normal(size=100))
 
     records = []
     for size, censoring in product(options.sizes, options.censoring):
