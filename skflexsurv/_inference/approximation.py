@@ -50,7 +50,7 @@ def approximate(posterior: LogPosterior) -> Normal:
             break
         # The climb ended at the foot of a plateau, whose curvature is quite different.
         factor, _ = _reshape(posterior, objective, point, factor)
-    return Normal(point, _triangular(factor))
+    return Normal(point, triangular(factor))
 
 
 def _first_guess(posterior: LogPosterior) -> FloatArray:
@@ -60,9 +60,10 @@ def _first_guess(posterior: LogPosterior) -> FloatArray:
     return np.diag(precision**-0.5)
 
 
-def _triangular(root: FloatArray) -> FloatArray:
-    factor = np.linalg.qr(root.T).R.T
-    return factor * np.sign(factor.diagonal())
+def triangular(root: FloatArray) -> FloatArray:
+    """Return the Cholesky factor of ``root @ root.T``, or of a stack of them."""
+    factor = np.linalg.qr(root.mT).R.mT
+    return factor * np.sign(np.linalg.diagonal(factor))[..., None, :]
 
 
 def _reshape(
@@ -75,7 +76,7 @@ def _reshape(
     root = factor @ (axes / np.sqrt(bends))
     near_top = np.linalg.norm(slope @ root) < 0.5 + 0.3 * np.sqrt(len(slope))
     unchanged = 0.04 < bends.min() <= bends.max() < 10
-    return _triangular(root), near_top and unchanged
+    return triangular(root), near_top and unchanged
 
 
 def _climb(objective: Objective, start: FloatArray, factor: FloatArray) -> FloatArray:
@@ -124,7 +125,11 @@ def _with_volume(posterior: LogPosterior) -> Objective:
 
 
 def curvature(
-    posterior: LogPosterior, objective: Objective, point: FloatArray, factor: FloatArray, smooth: bool = True
+    posterior: LogPosterior,
+    objective: Objective,
+    point: FloatArray,
+    factor: FloatArray,
+    smooth: bool = True,
 ) -> tuple[FloatArray, FloatArray]:
     """Return minus the Hessian, over about one posterior sd, and the gradient."""
     n_own = posterior.n_lead - 1  # the form and the spread

@@ -5,6 +5,8 @@ import numpy as np
 from skflexsurv._inference.bridge import bridge_evidence
 from skflexsurv._inference.proposal import Proposal
 from skflexsurv._inference.sample import Promise, Sample
+from skflexsurv._inference.shufflers import Shufflers
+from skflexsurv._inference.slices import Slices
 from skflexsurv._inference.transport import Transport
 from skflexsurv._inference.walkers import Walkers
 from skflexsurv._inference.walls import wall_distance
@@ -13,6 +15,8 @@ from skflexsurv._typing import FloatArray
 
 _EVALUATIONS_PER_DRAW = (250, 5000)  # the cap, for many rows and for few
 _EXPLORING_ROUNDS = 6
+_SETTLING_SWEEPS = 5
+_BOLDNESS = 4
 
 
 def warm_up(transport: Transport, rng: np.random.Generator) -> tuple[Walkers, Proposal]:
@@ -26,19 +30,14 @@ def warm_up(transport: Transport, rng: np.random.Generator) -> tuple[Walkers, Pr
 
 def sample_hmc(walkers: Walkers, promise: Promise, awkward: bool) -> Sample:
     """Run ever longer windows, each warming up the next, to the promise or the cap."""
-    posterior = walkers.transport.posterior
+    posterior = walkers.posterior
     n_kept = promise.n_sampled
-    per_draw = np.clip(5e6 / posterior.likelihood.n_rows, *_EVALUATIONS_PER_DRAW)
-    budget = per_draw * max(n_kept, 4000)
     moves = float(n_kept)
     while True:
         if awkward and not walkers.shuffles:
             _explore(walkers)
             moves = max(n_kept, 2.5 * min(posterior.dimension, 24) * walkers.count)
-        affordable = (budget - walkers.cost) / walkers.sweep_cost
-        sweeps = max(
-            int(min(moves / walkers.count, affordable)), -(-n_kept // walkers.count)
-        )
+        sweeps, last = _window(walkers, promise, moves)
         walkers.tune(max(3, sweeps // 10))
         points, log_density = walkers.run(sweeps, n_kept)
         awkward = wall_distance(posterior, points, np.full(n_kept, 1 / n_kept)) < 1
@@ -46,7 +45,7 @@ def sample_hmc(walkers: Walkers, promise: Promise, awkward: bool) -> Sample:
             continue
         draws = promise.to_draws(points)
         shortfall = promise.shortfall(draws)
-        if shortfall is None or affordable < 2.5 * sweeps:
+        if shortfall is None or last:
             evidence = bridge_evidence(
                 walkers.transport, points, log_density, walkers.rng
             )
@@ -54,6 +53,64 @@ def sample_hmc(walkers: Walkers, promise: Promise, awkward: bool) -> Sample:
         shortage = 1 / max(shortfall.share, 1e-3)
         moves *= np.clip(1.4 * shortage, 1.5, 4)
         _learn(walkers, points, n_kept / 2 / shortage)
+
+
+def walk_on_slices(
+    slices: Slices, transport: Transport, promise: Promise, rng: np.random.Generator
+) -> Sample:
+    """Shuffle in the slices' coordinates, which need no learning, from their forms."""
+    posterior, n_kept = slices.posterior, promise.n_sampled
+    n_form, count = posterior.n_form, _count(transport, 100_000, most=200)
+    forms = slices.forms(count, rng)
+    centre, spread = forms.mean(axis=1, keepdims=True), forms.std(axis=1, keepdims=True)
+
+    def place(position: FloatArray) -> tuple[FloatArray, FloatArray]:
+        return slices.place(centre + spread * position[:n_form], position[n_form:])
+
+    start = rng.standard_normal((posterior.dimension, count))
+    start[:n_form] = (forms - centre) / spread
+    walkers = Shufflers(posterior, place, start, rng)
+    walkers.least_angle *= _BOLDNESS
+    walkers.settle(_SETTLING_SWEEPS)
+    walkers.run(_SETTLING_SWEEPS, count)
+    sweeps, last = _window(walkers, promise, 2 * n_kept)
+    kept, total = np.vstack(walkers.run(sweeps, n_kept)), sweeps
+    while True:
+        draws = promise.to_draws(kept[:-1])
+        shortfall = promise.shortfall(draws)
+        if shortfall is None or last:
+            evidence = bridge_evidence(transport, kept[:-1], kept[-1], rng)
+            return Sample("hmc", draws, evidence, shortfall)
+        more = total * np.clip(1.15 / max(shortfall.share, 1e-3) - 1, 0.3, 3)
+        sweeps, last = _window(walkers, promise, more * count)
+        total += sweeps
+        later = np.vstack(walkers.run(sweeps, n_kept))
+        kept = _prolong(kept, later, sweeps / total, count)
+
+
+def _prolong(
+    earlier: FloatArray, later: FloatArray, share: float, count: int
+) -> FloatArray:
+    """Thin two runs of the same walkers into one, ``share`` of it from the later."""
+    size = earlier.shape[1]
+    walker, when = np.divmod(np.arange(size) * count / size, 1)
+    late = when >= 1 - share
+    within = np.where(late, 1 - (1 - when) / share, when / (1 - share))
+    column = (
+        np.ceil((walker + within) * size / count - 1e-6).astype(int).clip(0, size - 1)
+    )
+    return np.where(late, later[:, column], earlier[:, column])
+
+
+def _window(walkers: Shufflers, promise: Promise, moves: float) -> tuple[int, bool]:
+    """Return the sweeps for so many moves, and whether the cap allows no more after."""
+    n_kept, n_rows = promise.n_sampled, walkers.posterior.likelihood.n_rows
+    budget = np.clip(5e6 / n_rows, *_EVALUATIONS_PER_DRAW) * max(n_kept, 4000)
+    affordable = (budget - walkers.cost) / walkers.sweep_cost
+    sweeps = max(
+        int(min(moves / walkers.count, affordable)), -(-n_kept // walkers.count)
+    )
+    return sweeps, affordable < 2.5 * sweeps
 
 
 def _explore(walkers: Walkers) -> None:

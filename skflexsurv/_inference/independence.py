@@ -27,12 +27,13 @@ _NO_WEIGHT = -1e300
 _WANTED = 0.55  # ESS for each draw: twice the promise, which resampling dilutes
 
 # Efficiencies, in ESS for each proposal.
+_CLOSE = 0.78  # less, on many rows, hints at a tail that a long batch would expose
 _GOOD = 0.7  # a refit would hardly improve on this
 _NEAT = 0.6  # the normal approximation reaches this unless a tail is long
 _REGULAR = 0.35  # and this unless the posterior is far from elliptical
 _FAIR = 0.2  # below this, the weights that would reveal a missed tail are too rare
 _POOR = 0.05  # not worth refitting from
-_HOPELESS = 0.008  # walkers do better
+_HOPELESS = 0.02  # walkers do better
 _MISLED = 8  # slices may take so many times the proposals that they foretold
 
 
@@ -53,17 +54,23 @@ def _weigh(
 def _resample(pool: Weighted, promise: Promise, rng: np.random.Generator) -> Sample:
     repeats = pool.repeats(promise.n_sampled, rng)
     draws = promise.to_draws(np.repeat(pool.points, repeats, axis=1))
-    return Sample("independence", draws, pool.evidence, promise.shortfall(draws, repeats))
+    return Sample(
+        "independence", draws, pool.evidence, promise.shortfall(draws, repeats)
+    )
 
 
 class Batches:
     """The proposals evaluated so far, and the density that the next will come from.
 
-    A small first batch is evaluated at once. It shows whether the posterior is
-    *regular*, with no sign of a wall or a long tail.
+    Attributes
+    ----------
+    refits_will_do : bool
+        Whether a first small batch shows no wall, and no tail that is dear to learn.
     """
 
-    def __init__(self, proposal: Proposal, target: Target, rng: np.random.Generator) -> None:
+    def __init__(
+        self, proposal: Proposal, target: Target, rng: np.random.Generator
+    ) -> None:
         self.proposal, self.target, self.rng = proposal, target, rng
         self.posterior = proposal.transport.posterior
         self.seen: list[Weighted] = []
@@ -71,8 +78,10 @@ class Batches:
         self.refits = 0
         self.cheap = _is_cheap(self.posterior)
         self.add(1200 if self.cheap else 600)
-        self.regular = self.seen[0].efficiency >= _REGULAR and self.distance >= 2
-        if not self.regular:  # a surrogate was made for the normal, which is off
+        efficiency = self.seen[0].efficiency
+        regular = efficiency >= _REGULAR and self.distance >= 2
+        self.refits_will_do = regular and (self.cheap or efficiency >= _CLOSE)
+        if not regular:  # a surrogate is made for the normal, which is far off
             self.target = self.posterior
 
     def add(self, size: int) -> None:
@@ -111,7 +120,7 @@ class Batches:
 
 
 def sample_from_slices(
-    slices: Slices, promise: Promise, rng: np.random.Generator
+    slices: Slices, target: Target, promise: Promise, rng: np.random.Generator
 ) -> Sample | None:
     """Sample to the promise; None if the slices are too inefficient, or misled."""
     n_draws, posterior = promise.n_sampled, slices.posterior
@@ -126,7 +135,7 @@ def sample_from_slices(
     while goal <= budget:
         while (missing := math.ceil(goal) - sum(map(len, batches))) > 0:
             posterior.progress.expect(missing)
-            batches.append(_weigh(slices, posterior, min(missing, _LARGEST_BATCH), rng))
+            batches.append(_weigh(slices, target, min(missing, _LARGEST_BATCH), rng))
         batches = [pool := Weighted.join(batches)]
         if pool.ess >= wanted:
             sample = _resample(pool, promise, rng)

@@ -24,12 +24,15 @@ def loose_rows(
     n_lead = posterior.n_lead
     scale = posterior.parameters(point[:, None])[0].scale / posterior.unit
     factor = factor[n_lead:, n_lead:] / (scale * looseness)
+    # A row's length bounds its sd, and is quicker to find.
+    least = np.linalg.norm(factor, 2) ** -2 if len(factor) else np.inf
     rows = np.vstack(
         [
-            rows[np.square(rows @ factor).sum(axis=1) > 1]
+            rows[np.einsum("ij,ij->i", rows, rows) > least]
             for rows in posterior.centred_rows()
         ]
     )
+    rows = rows[np.square(rows @ factor).sum(axis=1) > 1]
     left = rows @ factor
     picked: list[int] = []
     while len(rows) and len(picked) < _MOST_ROWS:

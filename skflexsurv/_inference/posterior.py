@@ -74,10 +74,12 @@ class LogPosterior:
         self._set_unit(float(draw.scale[0]))
         self.start = self.points(draw)[:, 0]
 
-    def thinned(self, factor: FloatArray) -> Self:
+    def thinned(self, chance: FloatArray, point: FloatArray, start: float) -> Self:
         """Return a copy, in the same coordinates, with `TotalLikelihood.thinned`."""
         other = copy(self)
-        other.likelihood = self.likelihood.thinned(factor)
+        other.likelihood = self.likelihood.thinned(
+            chance, self.parameters(point[:, None])[0], start
+        )
         return other
 
     def _set_unit(self, unit: float) -> None:
@@ -139,7 +141,9 @@ class LogPosterior:
         width = self.problem.model.location_width(form)[0]
         return float(min(crowding ** (1 / 3), 0.5) * min(width**2 + 2 * crowding, 1))
 
-    def location_information(self, point: FloatArray, step: float, floor: float) -> FloatArray:
+    def location_information(
+        self, point: FloatArray, step: float, floor: float
+    ) -> FloatArray:
         """Return minus the Hessian in the centre and coefficients, over ``step``."""
         parameters, _ = self.parameters(point[:, None])
         matrix = self.unit**2 * self.likelihood.information(parameters, step, floor)

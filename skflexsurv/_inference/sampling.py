@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from skflexsurv._inference.approximation import approximate
 from skflexsurv._inference.draws import Draws
 from skflexsurv._inference.grid import find_grid
-from skflexsurv._inference.hmc import sample_hmc, warm_up
+from skflexsurv._inference.hmc import sample_hmc, walk_on_slices, warm_up
 from skflexsurv._inference.independence import (
     Batches,
     sample_adaptively,
@@ -33,6 +33,7 @@ from skflexsurv.exceptions import ImproperPosteriorError
 
 SAMPLERS = ("auto", "independence", "hmc")
 
+_TROUBLED = 0.15  # in ESS for each proposal
 _COLLAPSED = 1e-5  # of the scale at the posterior's centre
 
 
@@ -80,31 +81,38 @@ def _sample(
         target = cheapest_target(transport.posterior, transport.normal, rng)
         batches = Batches(Proposal.initial(transport), target, rng)
         ways = [
-            partial(_sample_on_grid, transport, promise, rng),
+            partial(_sample_on_grid, batches, promise, automatic),
             partial(sample_adaptively, batches, promise, automatic),
         ]
-        for way in ways[:: -1 if batches.regular else 1]:
+        for way in ways[:: -1 if batches.refits_will_do else 1]:
             if sample := way():
                 return sample
     walkers, proposal = warm_up(transport, rng)
     # In few dimensions proposals fail for an odd shape, not for want of a good start.
     awkward = automatic and transport.posterior.dimension <= FEW_DIMENSIONS
     if automatic and not awkward:
-        sample = sample_adaptively(Batches(proposal, transport.posterior, rng), promise, True, worth=500)
+        sample = sample_adaptively(
+            Batches(proposal, transport.posterior, rng), promise, True, worth=500
+        )
         if sample is not None:
             return sample
     return sample_hmc(walkers, promise, awkward)
 
 
 def _sample_on_grid(
-    transport: Transport, promise: Promise, rng: np.random.Generator
+    batches: Batches, promise: Promise, may_walk: bool
 ) -> Sample | None:
+    transport, rng = batches.proposal.transport, batches.rng
     posterior, normal = transport.posterior, transport.normal
     grid = find_grid(posterior, normal)
     if grid is None:
         return None
-    loose = loose_rows(posterior, *normal, looseness=0.3)
-    return sample_from_slices(Slices(posterior, grid, loose), promise, rng)
+    slices = Slices(posterior, grid, loose_rows(posterior, *normal, looseness=0.3))
+    sample = sample_from_slices(slices, batches.target, promise, rng)
+    # Slices that failed though they foretold no trouble are no guide for walkers.
+    if sample is None and may_walk and slices.efficiency < _TROUBLED:
+        return walk_on_slices(slices, transport, promise, rng)
+    return sample
 
 
 def _with_unseen_directions(

@@ -65,8 +65,9 @@ class Projections:
         mean square over its squared mean.
         """
         # A power of the ratio (Minka, 2004) has moments where the ratio has none: for a
-        # divisor, and for a site that divisors leave sharper than its projection.
+        # divisor, a convex site, or one that others leave sharper than its projection.
         power = sign / np.maximum(sites.precision * self.sd**2, 1) ** 2
+        power[sign * sites.precision < 0] /= 3
         ratio = self._away * (sites.precision / 2)
         ratio -= sites.slope
         ratio *= self._away

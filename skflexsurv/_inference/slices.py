@@ -5,8 +5,10 @@ from functools import reduce
 import numpy as np
 from scipy.interpolate import CubicSpline
 
+from skflexsurv._inference.approximation import triangular
 from skflexsurv._inference.grid import DEPTH, Grid
 from skflexsurv._inference.posterior import LogPosterior
+from skflexsurv._inference.propagation import Conditionals
 from skflexsurv._inference.proposal import GuardedStudent
 from skflexsurv._inference.spikes import Spiked
 from skflexsurv._typing import FloatArray, IntArray
@@ -62,11 +64,11 @@ class Slices:
         self.posterior = posterior
         self._axes, self._normals = [*map(_Axis, grid.axes)], grid.normals
         self._log_volume = np.linalg.slogdet(grid.normals.root).logabsdet
-        # Each root is turned so that the first coordinates move the loose rows.
-        moves = grid.normals.root[:, 2:].mT @ loose[:_MOST_SPIKES].T
-        self._roots = grid.normals.root @ np.linalg.qr(moves, mode="complete").Q
-        _, size, n_spikes = moves.shape
-        self._base = Spiked(GuardedStudent(size, 6 + 1.5 * size, _GUARD), n_spikes)
+        self._roots = _aligned(grid.normals, loose[:_MOST_SPIKES])
+        size = grid.normals.mean.shape[1]
+        self._base = Spiked(
+            GuardedStudent(size, 6 + 1.5 * size, _GUARD), min(len(loose), _MOST_SPIKES)
+        )
 
         log_density = grid.normals.log_density - grid.normals.log_density.max()
         density = np.exp(self._by_cell(np.maximum(log_density, -2.5 * DEPTH)))
@@ -74,8 +76,8 @@ class Slices:
         strides = (axis.strides for axis in self._axes)
         volume = np.abs(reduce(np.multiply.outer, strides, np.ones(())))
         mass, share = volume * density, volume * density**_FLATTENING * np.sqrt(cost)
-        mass, self._share = mass / mass.sum(), share / share.sum()
-        self.efficiency = float(1 / np.sum(mass**2 / self._share * cost))
+        self._mass, self._share = mass / mass.sum(), share / share.sum()
+        self.efficiency = float(1 / np.sum(self._mass**2 / self._share * cost))
 
     def _by_cell(self, values: FloatArray) -> FloatArray:
         values = values.reshape([len(axis.nodes) for axis in self._axes])
@@ -88,26 +90,49 @@ class Slices:
         self, size: int, rng: np.random.Generator
     ) -> tuple[FloatArray, FloatArray]:
         """Return independent points and their log densities."""
-        share = self._share.ravel()
-        cell = rng.choice(len(share), size, p=share)
-        log_density = np.log(share[cell])
-        free = np.empty((len(self._axes), size))
+        free, log_free = self._sample_forms(self._share, size, rng)
+        standard, log_standard = self._base.sample(size, rng)
+        points, log_jacobian = self.place(free, standard)
+        return points, log_free + log_standard - log_jacobian
+
+    def forms(self, size: int, rng: np.random.Generator) -> FloatArray:
+        """Return free forms that follow the normals' own estimate of the posterior."""
+        return self._sample_forms(self._mass, size, rng)[0]
+
+    def place(
+        self, free: FloatArray, standard: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """Map standard normals to points with these forms; also the log Jacobian."""
+        size = standard.shape[1]
         weights, nearest = np.ones((1, size)), np.zeros(size, dtype=np.intp)
-        indices = np.indices(self._share.shape).reshape(len(free), len(share))
-        for row, index, axis in zip(free, indices, self._axes, strict=True):
-            row[:], within = axis.sample(index[cell], rng)
-            log_density += within
+        for row, axis in zip(free, self._axes, strict=True):
             weights = (weights[:, None] * axis.weights(row)).reshape(-1, size)
             nearest = nearest * len(axis.nodes) + axis.nearest(row)
-
         # The mean and the volume are interpolated; the shape is the nearest node's.
         linear, log_volume = self._normals.mean.T @ weights, self._log_volume @ weights
         stretch = np.exp((log_volume - self._log_volume[nearest]) / len(linear))
-        standard, log_standard = self._base.sample(size, rng)
-        standard *= stretch
+        standard = standard * stretch
         for node in np.unique(nearest):
             at = np.flatnonzero(nearest == node)
             linear[:, at] += self._roots[node] @ standard[:, at]
-        log_density += log_standard - log_volume
         points, log_jacobian = self.posterior.from_linear(free, linear)
-        return points, log_density + log_jacobian
+        return points, log_volume - log_jacobian
+
+    def _sample_forms(
+        self, share: FloatArray, size: int, rng: np.random.Generator
+    ) -> tuple[FloatArray, FloatArray]:
+        cell = rng.choice(share.size, size, p=share.ravel())
+        free, log_density = np.empty((share.ndim, size)), np.log(share.ravel()[cell])
+        indices = np.indices(share.shape).reshape(share.ndim, share.size)
+        for row, index, axis in zip(free, indices, self._axes, strict=True):
+            row[:], within = axis.sample(index[cell], rng)
+            log_density += within
+        return free, log_density
+
+
+def _aligned(normals: Conditionals, loose: FloatArray) -> FloatArray:
+    """Turn the roots to resemble each other, their first axes moving the loose rows."""
+    central = triangular(normals.root[normals.log_density.argmax()])
+    central = central @ np.linalg.qr((loose @ central[2:]).T, mode="complete").Q
+    relative = np.linalg.inv(central) @ normals.root
+    return central @ triangular(relative)

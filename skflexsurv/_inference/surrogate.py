@@ -25,7 +25,9 @@ _REMAINDER = 0.05  # of a row, for each unit of its third differences at that sp
 _N_TRIALS = 32
 _MARGIN = 4  # the share audited, over the error's sd
 _LEAST_SHARE = 0.015  # of rows kept, and of points audited
-_DEAREST = 0.55  # of the exact density's cost
+_MOST_ROWS = 0.25
+_MEAN_GROWTH = 2  # of the error, from the centre to the proposals
+_DEAREST = 0.65  # of the exact density's cost
 
 
 def cheapest_target(
@@ -40,16 +42,17 @@ def cheapest_target(
     lines = steps[:, None] * (_SPACING * np.arange(-1, 3))[:, None]
     points = normal.mean[:, None] + lines.reshape(len(steps), -1)
     third = posterior.likelihood.third_differences(posterior.parameters(points)[0])
-    chance, cost = _chances(_REMAINDER * third)
-    if not cost < _DEAREST:
+    if not np.isfinite(third).all():
         return posterior
-    thinned = posterior.thinned((rng.random(len(chance)) < chance) / chance)
+    chance = _chances(_REMAINDER * third)
+    thinned = posterior.thinned(chance, normal.mean, rng.random())
     surrogate = Surrogate(posterior, thinned, normal, rng)
-    return surrogate if chance.mean() + surrogate.share < _DEAREST else posterior
+    cost = chance.mean() + _MEAN_GROWTH * surrogate.share
+    return surrogate if cost < _DEAREST else posterior
 
 
-def _chances(remainder: FloatArray) -> tuple[FloatArray, float]:
-    """Return each row's chance to be kept, and the cost of rows and audits together.
+def _chances(remainder: FloatArray) -> FloatArray:
+    """Return each row's chance to be kept.
 
     Chances in proportion to the remainders give the least error. More rows then
     allow fewer audits, and the cheapest balance is taken.
@@ -57,10 +60,11 @@ def _chances(remainder: FloatArray) -> tuple[FloatArray, float]:
     ordered = np.sort(remainder) + np.finfo(float).tiny
     # Each candidate is the remainder from which rows are kept for certain.
     below, above = np.cumsum(ordered), np.arange(len(ordered))[::-1]
+    kept = (below / ordered + above) / len(ordered)
     error = np.sqrt(np.abs(below * ordered - np.cumsum(ordered**2)))
-    cost = (below / ordered + above) / len(ordered) + 2 * _MARGIN * error
-    best = cost.argmin()
-    return (remainder / ordered[best]).clip(_LEAST_SHARE, 1), float(cost[best])
+    cost = kept + _MEAN_GROWTH * _MARGIN * error
+    best = np.argmin(np.where(kept < _MOST_ROWS, cost, np.inf))
+    return (remainder / ordered[best]).clip(_LEAST_SHARE, 1)
 
 
 class Surrogate:

@@ -1,5 +1,6 @@
 """The weighted log likelihood of a whole data set, in tiles that fit the cache."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from copy import copy
@@ -8,22 +9,19 @@ from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
-from joblib.parallel import get_active_backend
 
 from skflexsurv._blocks import TILE_SIZE, blocks
 from skflexsurv._data.observations import Censoring
-from skflexsurv._inference.likelihood import factors, log_factor
+from skflexsurv._inference.likelihood import Factor, factors, log_factor
 from skflexsurv._inference.problem import Problem
 from skflexsurv._inference.progress import Progress
+from skflexsurv._inference.workers import Workers
 from skflexsurv._threads import serial_blas
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._errors import ErrorModel
 
 _SHARD_ROWS = 2048  # at least
 _LARGE_TILE = 4 * TILE_SIZE  # for long shards: threads then seldom wait for the GIL
-_MOST_SHARDS = 64
-_PARALLEL_ABOVE = 8e6  # rows × draws; less is over before workers have started
 
 
 class Parameters(NamedTuple):
@@ -81,7 +79,8 @@ class Shard:
                 values = log_factor(
                     self.kind, errors, z.T, self.width[rows], scale[draws]
                 )
-                total[draws] += self.weight[rows] @ values
+                # Unlike @, dot releases the GIL even when its result is small.
+                total[draws] += np.dot(self.weight[rows], values)
         return total
 
     def totals_and_slopes(self, parameters: Parameters) -> FloatArray:
@@ -104,17 +103,18 @@ class Shard:
                     self.width[rows],
                     scales,
                 ).T.reshape(z.shape)
-                result[:variants, draws] += values @ weight
+                totals = np.dot(values.reshape(len(scales), -1), weight)
+                result[:variants, draws] += totals.reshape(variants, -1)
                 change = values[1] - values[0]
                 change *= weight
-                result[variants:, draws] += columns[2:] @ change.T
+                result[variants:, draws] += np.dot(columns[2:], change.T)
         return result
 
     def third_differences(self, parameters: Parameters) -> FloatArray:
         *_, scale, form = parameters
         standardise, errors = parameters.linear.T, self.model.errors(form)
         result = np.empty(len(self.weight))
-        for rows in blocks(len(result), len(scale)):
+        for rows in blocks(len(result), len(scale), _LARGE_TILE):
             z = standardise @ self.columns[:, rows]
             values = log_factor(self.kind, errors, z.T, self.width[rows], scale).T
             third = np.tensordot([-1, 3, -3, 1], values.reshape(4, -1, z.shape[1]), 1)
@@ -135,7 +135,19 @@ class Shard:
         # The squared score estimates the same, and still does between two kinks.
         blend = np.where(np.abs(bend) < floor / 50 * slope**2, floor * slope**2, bend)
         design = self.columns[1:]
-        return (design * np.nan_to_num(self.weight * blend)) @ design.T
+        return np.dot(design * np.nan_to_num(self.weight * blend), design.T)
+
+
+def _make_shard(problem: Problem, offset: float, job: tuple[Factor, slice]) -> Shard:
+    (factor, part), design = job, problem.design
+    rows = factor.rows[part]
+    columns = np.empty((design.basis.shape[1] + 2, len(rows)))
+    columns[0], columns[1] = factor.bound[part] - offset, 1
+    X = problem.X.take(rows, axis=0)
+    X -= design.mean
+    np.matmul(design.basis.T, X.T, out=columns[2:])
+    weight = factor.sign * problem.observations.weight[rows]
+    return Shard(problem.model, factor.kind, columns, factor.width[part], weight)
 
 
 def _even_parts(length: int, most: int) -> Iterator[slice]:
@@ -147,8 +159,8 @@ def _even_parts(length: int, most: int) -> Iterator[slice]:
 @np.errstate(all="ignore")
 def _evaluate(
     method: Callable[[Shard, Parameters], FloatArray],
-    shard: Shard,
     parameters: Parameters,
+    shard: Shard,
 ) -> FloatArray:
     # Rows shorter than NumPy's buffer would have each broadcast value copied into it.
     np.setbufsize(256)  # until errstate exits
@@ -165,25 +177,20 @@ class TotalLikelihood:
     def __init__(
         self, problem: Problem, offset: float, n_jobs: int | None, progress: Progress
     ) -> None:
-        observations, design = problem.observations, problem.design
-        # Inside a parallel search the cores are already taken.
-        nested = get_active_backend()[0].nesting_level
-        self.n_jobs = 1 if nested else effective_n_jobs(n_jobs)
-        self._progress = progress
-        self.shards = []
-        size = max(_SHARD_ROWS, -(-len(observations) // _MOST_SHARDS))
-        for factor in factors(observations, observations.informative):
-            for part in _even_parts(len(factor.rows), size):
-                rows = factor.rows[part]
-                columns = np.ones((design.basis.shape[1] + 2, len(rows)))
-                columns[0] = factor.bound[part] - offset
-                columns[2:] = design.basis.T @ (problem.X[rows] - design.mean).T
-                weight = factor.sign * observations.weight[rows]
-                self.shards.append(
-                    Shard(
-                        problem.model, factor.kind, columns, factor.width[part], weight
-                    )
-                )
+        observations = problem.observations
+        self._workers, self._progress = Workers(n_jobs), progress
+        # Long shards keep threads from waiting for the GIL, and many suit many cores.
+        size = max(_SHARD_ROWS, 36 * math.isqrt(len(observations)))
+        parts = [
+            (factor, part)
+            for factor in factors(observations, observations.informative)
+            for part in _even_parts(len(factor.rows), size)
+        ]
+        self.shards = [
+            *self._workers.map(
+                partial(_make_shard, problem, offset), parts, 4 * len(observations)
+            )
+        ]
         self.n_rows = sum(map(len, self.shards))
         exact = observations.censoring == Censoring.EXACT
         self.n_exact = observations.weight[exact].sum()
@@ -228,13 +235,21 @@ class TotalLikelihood:
         """
         return np.hstack([*self._map(Shard.third_differences, parameters)])
 
-    def thinned(self, factor: FloatArray) -> Self:
-        """Return a copy with each row's weight multiplied, less those that get zero."""
-        other, starts = copy(self), np.cumsum([len(shard) for shard in self.shards])
+    def thinned(self, chance: FloatArray, draw: Parameters, start: float) -> Self:
+        """Return a copy with rows kept by chance, and weighted up to match.
+
+        The sample is systematic, from ``start`` in (0, 1), in order of the residuals at
+        one draw. That balances it in all that depends on those alone.
+        """
+        other, ends = copy(self), np.cumsum([len(shard) for shard in self.shards])
         groups = defaultdict(list)
-        for shard, by in zip(self.shards, np.split(factor, starts[:-1]), strict=True):
-            rows = np.flatnonzero(by)
-            kept = shard.columns[:, rows], shard.width[rows], (shard.weight * by)[rows]
+        for shard, own in zip(self.shards, np.split(chance, ends[:-1]), strict=True):
+            order = np.argsort(draw.linear[:, 0] @ shard.columns)
+            passed = start + np.cumsum(own[order])
+            rows = order[np.diff(np.floor(passed), prepend=0) > 0]
+            start = passed[-1] % 1
+            weight = shard.weight[rows] / own[rows]
+            kept = shard.columns[:, rows], shard.width[rows], weight
             groups[shard.kind, shard.weight[0] > 0].append(kept)
         other.shards = []
         for (kind, _), parts in groups.items():
@@ -274,12 +289,10 @@ class TotalLikelihood:
     def _map(
         self, method: Callable[[Shard, Parameters], FloatArray], parameters: Parameters
     ) -> Iterator[FloatArray]:
-        if self.n_jobs > 1 and self.n_rows * parameters.scale.size > _PARALLEL_ABOVE:
-            parts = Parallel(self.n_jobs, prefer="threads", return_as="generator")(
-                delayed(_evaluate)(method, shard, parameters) for shard in self.shards
-            )
-        else:
-            parts = (_evaluate(method, shard, parameters) for shard in self.shards)
+        work = self.n_rows * parameters.scale.size
+        parts = self._workers.map(
+            partial(_evaluate, method, parameters), self.shards, work
+        )
         for shard, part in zip(self.shards, parts, strict=True):
             self._progress.advance(len(shard) / self.n_rows * parameters.scale.size)
             yield part

@@ -6,11 +6,13 @@ from scipy import stats
 
 from skflexsurv import BayesianTwoPieceAFT, RMWAFTRegressor, make_target
 from skflexsurv._inference.approximation import approximate
+from skflexsurv._inference.grid import find_grid
 from skflexsurv._inference.likelihood import pointwise_log_likelihood
 from skflexsurv._inference.posterior import LogPosterior
 from skflexsurv._inference.progress import Progress
 from skflexsurv._inference.proposal import Proposal
 from skflexsurv._inference.sample import _in_doubt, effective_size
+from skflexsurv._inference.slices import Slices
 from skflexsurv._inference.transport import Transport
 from skflexsurv._inference.weights import Weighted
 from skflexsurv.families import BASELINES, MIXINGS
@@ -111,16 +113,32 @@ def test_transport_inverts_with_the_right_jacobian_and_chain_rule(fitted):
     )
 
 
+def assert_normalised(drawn, log_density, points):
+    """Any other normalised density has a mean ratio of 1 under a proposal."""
+    narrow = stats.multivariate_normal(np.median(points, axis=1), 0.3 * np.cov(points))
+    ratio = np.nan_to_num(np.exp(narrow.logpdf(drawn.T) - log_density))
+    assert abs(ratio.mean() - 1) < 4.5 * ratio.std() / np.sqrt(len(ratio)) < 0.1
+
+
 def test_proposals_follow_their_density(fitted):
     _, posterior, points = fitted
     start = Transport.from_normal(posterior, approximate(posterior))
     proposal = Proposal.fit(start, points, np.full(1000, 1e-3), 1000)
     drawn, log_density = proposal.sample(50_000, np.random.default_rng(0))
     np.testing.assert_allclose(proposal.log_density(drawn), log_density, atol=1e-6)
-    # Any other normalised density has a mean ratio of 1 under the proposal.
-    narrow = stats.multivariate_normal(np.median(points, axis=1), 0.3 * np.cov(points))
-    ratio = np.exp(narrow.logpdf(drawn.T) - log_density)
-    assert abs(ratio.mean() - 1) < 4.5 * ratio.std() / np.sqrt(len(ratio))
+    assert_normalised(drawn, log_density, points)
+
+
+@pytest.mark.parametrize("n_loose", [0, 2])
+def test_slices_follow_their_density(fitted, n_loose):
+    _, posterior, points = fitted
+    grid = find_grid(posterior, approximate(posterior))
+    if posterior.problem.model.fixed_scale is not None:
+        assert grid is None
+        return
+    slices = Slices(posterior, grid, np.eye(3)[:n_loose])
+    drawn, log_density = slices.sample(50_000, np.random.default_rng(0))
+    assert_normalised(drawn, log_density, points)
 
 
 def test_repeats_are_unbiased_and_sum_to_the_size():

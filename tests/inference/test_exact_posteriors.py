@@ -5,6 +5,7 @@ import pytest
 from scipy import special, stats
 
 from skflexsurv import BayesianTwoPieceAFT, BayesianTwoPieceRegressor
+from skflexsurv._inference import independence, sampling
 from skflexsurv.datasets import make_two_piece_survival
 from skflexsurv.families import StudentT
 
@@ -23,7 +24,7 @@ def stacked(model, names):
 
 
 @pytest.mark.parametrize("sampler", ["auto", "independence", "hmc"])
-@pytest.mark.parametrize(("n", "p"), [(12, 2), (300, 5), (400, 60)])
+@pytest.mark.parametrize(("n", "p"), [(12, 2), (300, 5), (400, 60), (12_000, 4)])
 def test_normal_linear_model(n, p, sampler):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n, p)) @ rng.normal(size=(p, p)) + 5
@@ -90,7 +91,7 @@ def random_walk(X, y, n_steps, n_chains=200):
     ("n", "p", "skew", "n_steps"),
     [(50, 5, 0.6, 30_000), pytest.param(100, 20, 0.8, 400_000, marks=pytest.mark.slow)],
 )
-def test_mass_at_the_walls_matches_a_random_walk(n, p, skew, n_steps):
+def test_mass_at_the_walls_matches_a_random_walk(n, p, skew, n_steps, monkeypatch):
     X, y = make_two_piece_survival(
         n, p, family="normal", skew=skew, censoring=0, random_state=0
     )
@@ -101,10 +102,24 @@ def test_mass_at_the_walls_matches_a_random_walk(n, p, skew, n_steps):
     # The chains are independent, so the variance of their means gives the ESS.
     ess = (len(chains) * reference.var(axis=0) / chains.mean(axis=1).var(axis=0)).min()
 
-    model = BayesianTwoPieceRegressor(family="normal", random_state=0).fit(X, y)
-    draws = stacked(model, ["intercept", "coef", "scale", "skew"])
     assert ess > 500
-    assert_levels(draws, np.quantile(reference, LEVELS, axis=0), ess)
+
+    def check(**params):
+        model = BayesianTwoPieceRegressor(family="normal", random_state=0, **params)
+        draws = stacked(model.fit(X, y), ["intercept", "coef", "scale", "skew"])
+        assert_levels(draws, np.quantile(reference, LEVELS, axis=0), ess)
+        return model._fit
+
+    default = check()
+    check(sampler="hmc")
+    # Walkers on the slices, which otherwise serve only far more columns.
+    monkeypatch.setattr(independence, "_HOPELESS", 1)
+    monkeypatch.setattr(sampling, "_TROUBLED", 1)
+    walked = check()
+    assert walked.sampler == "hmc"
+    gap = walked.log_marginal_likelihood - default.log_marginal_likelihood
+    errors = [fit.log_marginal_likelihood_error for fit in (walked, default)]
+    assert abs(gap) < 4.5 * np.hypot(*errors)
 
 
 @pytest.mark.parametrize("wild", [1e6, 1e9])
@@ -129,7 +144,8 @@ def slow(*values):
     [
         (300, 2, 1 - 1e-9, 0),
         (300, 4, -1 + 1e-9, 0),
-        slow(1000, 10, 1 - 1e-9, 0),
+        (1000, 10, 1 - 1e-9, 0),
+        slow(500, 50, 0.8, 0),
         *((500, 50, 0.3, seed) for seed in range(3)),
         (100, 20, 0.3, 0),
         *(slow(500, 50, 0.3, seed) for seed in range(3, 12)),

@@ -58,7 +58,7 @@ def test_cross_validation(name, model):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("model", ["logistic", "student_t", "rmw_gamma"])
-@pytest.mark.parametrize("name", ["sksurv.aids", "rats", "sksurv.whas500"])
+@pytest.mark.parametrize("name", ["sksurv.aids", "channing", "rats", "sksurv.whas500"])
 def test_tails_match_a_much_longer_run_of_the_other_sampler(name, model):
     X, y, _ = load_raw(name)
 
@@ -69,8 +69,9 @@ def test_tails_match_a_much_longer_run_of_the_other_sampler(name, model):
     long = draws(n_draws=100_000, sampler="hmc", random_state=100)
     varies = np.ptp(long, axis=0) > 0
     low, high = np.quantile(long[:, varies], [0.025, 0.975], axis=0)
-    for seed in range(3):
-        short = draws(random_state=seed)[:, varies]
+    runs = [draws(random_state=seed)[:, varies] for seed in range(10)]
+    # Pooled, the runs show a bias that each alone would hide.
+    for short in (*runs, np.vstack(runs)):
         shares = np.append((short < low).mean(axis=0), (short > high).mean(axis=0))
-        error = np.sqrt(0.025 * 0.975 * (1 / 1000 + 1 / 25_000))
+        error = np.sqrt(0.025 * 0.975 * (4 / len(short) + 1 / 25_000))
         assert np.abs(shares - 0.025).max() < 4.5 * error

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import numpy as np
@@ -10,14 +11,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, cross_validate
 
 from skflexsurv import BayesianTwoPieceAFT, RMWAFTRegressor
-from skflexsurv._inference import hmc, independence, progress, total_likelihood
+from skflexsurv._inference import hmc, independence, progress, workers
 from skflexsurv.datasets import make_two_piece_survival
 from skflexsurv.metrics import log_score
 
 
 @pytest.fixture(scope="module")
 def large():
-    return make_two_piece_survival(12_000, 3, skew=0.3, random_state=0)
+    return make_two_piece_survival(100_000, 3, skew=0.3, random_state=0)
 
 
 def assert_same_draws(one, other):
@@ -67,11 +68,11 @@ def test_workers_do_not_change_the_draws(large, backend):
 def test_a_fit_inside_a_parallel_search_starts_no_workers(large, monkeypatch):
     started = []
 
-    def parallel(*args, **kwargs):
+    def pool(*args):
         started.append(args)
-        return joblib.Parallel(*args, **kwargs)
+        return ThreadPoolExecutor(*args)
 
-    monkeypatch.setattr(total_likelihood, "Parallel", parallel)
+    monkeypatch.setattr(workers, "ThreadPoolExecutor", pool)
     model = BayesianTwoPieceAFT(n_jobs=2, random_state=0)
     with joblib.parallel_config(backend="threading"):
         cross_validate(model, *large, cv=4, n_jobs=2, scoring=log_score)

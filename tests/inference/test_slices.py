@@ -1,0 +1,91 @@
+"""The normals on the grid of forms, and what samples from them."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from skflexsurv import BayesianTwoPieceAFT, BayesianTwoPieceRegressor
+from skflexsurv._inference.approximation import approximate
+from skflexsurv._inference.grid import DEPTH, find_grid
+from skflexsurv._inference.hmc import _prolong
+from skflexsurv._inference.posterior import LogPosterior
+from skflexsurv._inference.progress import Progress
+from skflexsurv._inference.proposal import GuardedStudent
+from skflexsurv._inference.sites import Projections, Sites
+from skflexsurv._inference.slices import Slices
+from skflexsurv._inference.spikes import Spiked
+from skflexsurv._inference.weights import Weighted
+from skflexsurv.datasets import make_two_piece_survival
+
+
+@pytest.mark.parametrize("mean", [-2.5, -0.4, 0.0, 0.7])
+def test_a_site_matches_the_moments_behind_a_hard_wall(mean):
+    z = Projections(np.array([[mean]]), np.array([[2.0]]))
+    wall = np.where(z.nodes < 0, 0, -np.inf)
+    site, (log_mass, log_cost) = z.match(Sites(*np.zeros((2, 1, 1))), wall, np.ones(1))
+
+    expected = stats.truncnorm(-np.inf, -mean / 2, mean, 2)
+    variance = 1 / (1 / 4 + site.precision.item())
+    assert variance == pytest.approx(expected.var())
+    assert mean + variance * site.slope.item() == pytest.approx(expected.mean())
+    assert log_mass.item() == pytest.approx(special.log_ndtr(-mean / 2))
+    assert log_cost.item() == pytest.approx(-log_mass.item())
+
+
+@np.errstate(all="ignore")
+def test_the_grid_has_the_skews_marginal_density_up_to_the_wall():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=25)
+    y = x - rng.gamma(3, size=25)
+    model = BayesianTwoPieceRegressor(family="normal", n_draws=10, random_state=0)
+    problem = model.fit(x[:, None], y)._fit.problem
+    posterior = LogPosterior(problem, None, Progress())
+    (free,), normals = find_grid(posterior, approximate(posterior))
+    skews = np.sin(np.pi * (special.ndtr(free) - 0.5))
+
+    # The scale integrates out, which leaves a sum over a lattice of lines.
+    intercept, slope = np.meshgrid(np.linspace(-8, 3, 500), np.linspace(-2, 4, 200))
+    residual = y[:, None] - intercept.ravel() - x[:, None] * slope.ravel()
+    left, right = (
+        (side**2).sum(axis=0) for side in (residual.clip(max=0), residual.clip(0))
+    )
+    squares = left / (1 + skews[:, None]) ** 2 + right / (1 - skews[:, None]) ** 2
+    exact = special.logsumexp(-len(y) / 2 * np.log(squares), axis=1) - free**2 / 2
+
+    assert skews.max() > 0.9999
+    assert exact[[0, -1]].max() < exact.max() - DEPTH + 1
+    assert np.ptp((normals.log_density - exact)[exact > exact.max() - 5]) < 0.3
+
+
+@pytest.mark.parametrize("family", ["normal", "laplace", "student_t"])
+@np.errstate(all="ignore")
+def test_slices_foretell_their_efficiency_at_a_wall(family):
+    X, y = make_two_piece_survival(120, 8, skew=0.8, random_state=0)
+    model = BayesianTwoPieceAFT(family=family, random_state=0).fit(X, y)
+    assert np.mean(model.posterior_["skew"] > 0.99) > 0.02
+    posterior = LogPosterior(model._fit.problem, None, Progress())
+    grid = find_grid(posterior, approximate(posterior))
+    slices = Slices(posterior, grid, np.empty((0, 8)))
+    points, log_density = slices.sample(30_000, np.random.default_rng(0))
+    log_weight = np.fmax(posterior(points) - log_density, -np.inf)
+    assert 0.5 < Weighted(points, log_weight).efficiency / slices.efficiency < 2
+
+
+def test_spiked_draws_follow_their_density():
+    points, log_density = Spiked(GuardedStudent(4, 10, 0.02), 2).sample(
+        200_000, np.random.default_rng(0)
+    )
+    # Mostly beyond the body's reach, in the second spike.
+    other = stats.norm([0, 8, 0, 0], [0.8, 6, 0.8, 0.8]).logpdf(points.T).sum(axis=1)
+    ratio = np.exp(other - log_density)
+    assert abs(ratio.mean() - 1) < 4.5 * ratio.std() / np.sqrt(len(ratio)) < 0.15
+
+
+@pytest.mark.parametrize("share", [0.25, 0.5, 0.75])
+def test_prolonged_runs_stay_even_and_in_each_walkers_order(share):
+    walker, when = np.divmod(np.arange(600) / 60, 1)
+    earlier = walker + (1 - share) * when
+    later = walker + (1 - share) + share * when
+    joined = _prolong(earlier[None], later[None], share, count=10)[0]
+    np.testing.assert_allclose(joined, walker + when, atol=1 / 60)
+    assert (np.diff(joined) > 0).all()
