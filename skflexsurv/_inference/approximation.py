@@ -14,6 +14,7 @@ Objective = Callable[[FloatArray], tuple[FloatArray, FloatArray]]
 
 _MOST_ROUNDS = 6
 _STEP = 1e-6
+_VAGUE = 0.2  # the sd of the log spread
 _INFORMATION_PER_EVENT = 0.5  # about a location, at scale 1: the families have 1/3 to 1
 
 
@@ -51,6 +52,27 @@ def approximate(posterior: LogPosterior) -> Normal:
         # The climb ended at the foot of a plateau, whose curvature is quite different.
         factor, _ = _reshape(posterior, objective, point, factor)
     return Normal(point, triangular(factor))
+
+
+def has_vague_scale(posterior: LogPosterior, normal: Normal) -> bool:
+    """Tell whether the data say so little of the scale that the prior must hold it."""
+    problem, at = posterior.problem, posterior.n_form
+    held = problem.location_prior is not None and problem.model.fixed_scale is None
+    return held and bool(normal.factor[at, at] > _VAGUE)
+
+
+def may_have_a_twin(posterior: LogPosterior, normal: Normal) -> bool:
+    """Tell whether the opposite skew could hold a second mode, beyond a valley at 0.
+
+    Errors with two peaks do that. About a single mode, the density would fall four
+    times as far to the opposite skew as to none.
+    """
+    if not posterior.has_skew:
+        return False
+    points = np.repeat(normal.mean[:, None], 3, axis=1)
+    points[0] *= [1, 0, -1]
+    here, symmetric, opposite = posterior(points)
+    return bool(here - symmetric > 2 and here - opposite < 2 * (here - symmetric))
 
 
 def _first_guess(posterior: LogPosterior) -> FloatArray:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skflexsurv._inference.approximation import Normal
+from skflexsurv._inference.approximation import Normal, has_vague_scale
 from skflexsurv._inference.posterior import LogPosterior
 from skflexsurv._inference.propagation import Conditionals, Propagation
 from skflexsurv._typing import FloatArray
@@ -13,8 +13,9 @@ from skflexsurv._typing import FloatArray
 DEPTH = 8.0  # the grid ends where the log density has fallen by this much
 
 _STEPS = ((1.0, 0.3), (1.5, 1.0))  # by axis: the first in sds, and the longest near 0
-_MOST_STEPS = 30
+_MOST_STEPS = 40
 _FEW_COEFFICIENTS = 10
+_PAST_SYMMETRY = 0.55
 _SURPRISE = 1.5  # sds by which a step may miss; a spline then does far better
 
 
@@ -27,10 +28,11 @@ class Grid(NamedTuple):
 
 def find_grid(posterior: LogPosterior, normal: Normal) -> Grid | None:
     """Return None if the approximations fail somewhere that matters."""
-    # The linear coordinates bend a prior that holds many of the coefficients.
+    # The linear coordinates bend a prior that holds many coefficients, or a vague scale.
     proper = posterior.problem.location_prior is not None
     held = proper and posterior.n_coef > max(posterior.n_events / 2, _FEW_COEFFICIENTS)
-    if held or posterior.problem.model.fixed_scale is not None:
+    fixed = posterior.problem.model.fixed_scale is not None
+    if held or fixed or has_vague_scale(posterior, normal):
         return None
     propagation = Propagation(posterior)
     line = propagation.settle(propagation.first_guess(normal), -np.inf)
@@ -61,7 +63,10 @@ def _walk(
     drift = (ahead - here) / nudge[axis]
     first, longest = _STEPS[axis]
     step, floor, found = first * sd, state.log_density.max() - DEPTH, []
+    # Errors with two peaks give the skew a mode on each side of a deep valley at 0.
+    two_sided = propagation.posterior.has_skew and axis == 0
     for _ in range(_MOST_STEPS):
+        height = state.log_density.max()
         step = min(step, longest * max(1, abs(state.free[0, axis]) / 1.5))
         free, guess = state.free.copy(), state.mean + sign * step * drift
         free[:, axis] += sign * step
@@ -69,15 +74,19 @@ def _walk(
         new = propagation.settle(replace(state, free=free, mean=guess), floor)
         if new is None:
             if step < min(sd, longest) / 5:
-                return None
+                break
             step /= 2.5
             continue
         best = new.log_density.argmax()
         found.append(new)
-        if new.log_density[best] < floor:
+        beyond = not two_sided or sign * free[0, axis] > _PAST_SYMMETRY
+        if beyond and new.log_density[best] < min(floor, height):
             return found
         floor = max(floor, new.log_density[best] - DEPTH)
         drift, state = (new.mean - state.mean) / (sign * step), new
         miss = np.linalg.solve(new.root[best], (new.mean - guess)[best])
         step *= np.clip(np.sqrt(_SURPRISE / np.linalg.norm(miss)), 0.7, 1.3)
-    return None
+        if (depth := floor + DEPTH - new.log_density[best]) > DEPTH:
+            # As far as it can go without running into a mode of the first one's width.
+            step = sd * max(np.sqrt(2 * depth) - np.sqrt(2 * DEPTH), first)
+    return found if state.log_density.max() < floor else None

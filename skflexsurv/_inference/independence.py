@@ -10,6 +10,7 @@ import math
 
 import numpy as np
 
+from skflexsurv._inference.approximation import has_vague_scale, may_have_a_twin
 from skflexsurv._inference.posterior import LogPosterior
 from skflexsurv._inference.proposal import Proposal
 from skflexsurv._inference.sample import Promise, Sample
@@ -22,6 +23,7 @@ _CHEAP_ROWS = 1500  # below this, fixed costs outweigh a few thousand more propo
 _MOST_PROPOSALS_PER_DRAW = 100
 _LARGEST_BATCH = 40_000
 _MOST_REFITS = 8
+_PROBES = (4, 14)  # usually, and where the scale may have a long plateau
 _FEW_COEFFICIENTS = 2  # up to this many, proposals find their way into the walls
 _NO_WEIGHT = -1e300
 _WANTED = 0.55  # ESS for each draw: twice the promise, which resampling dilutes
@@ -34,7 +36,7 @@ _REGULAR = 0.35  # and this unless the posterior is far from elliptical
 _FAIR = 0.2  # below this, the weights that would reveal a missed tail are too rare
 _POOR = 0.05  # not worth refitting from
 _HOPELESS = 0.02  # walkers do better
-_MISLED = 8  # slices may take so many times the proposals that they foretold
+_MISLED = 25  # slices may take so many times the proposals that they foretold
 
 
 def _is_cheap(posterior: LogPosterior) -> bool:
@@ -65,7 +67,7 @@ class Batches:
     Attributes
     ----------
     refits_will_do : bool
-        Whether a first small batch shows no wall, and no tail that is dear to learn.
+        Whether a first small batch shows no wall, second mode or dear tail.
     """
 
     def __init__(
@@ -80,6 +82,9 @@ class Batches:
         self.add(1200 if self.cheap else 600)
         efficiency = self.seen[0].efficiency
         regular = efficiency >= _REGULAR and self.distance >= 2
+        regular = regular and not may_have_a_twin(
+            self.posterior, proposal.transport.normal
+        )
         self.refits_will_do = regular and (self.cheap or efficiency >= _CLOSE)
         if not regular:  # a surrogate is made for the normal, which is far off
             self.target = self.posterior
@@ -115,7 +120,8 @@ class Batches:
         # In many dimensions a low efficiency says nothing of irregularity.
         first = 1.0 if self.posterior.is_wide else self.seen[0].efficiency
         if first < _REGULAR or self.distance < 2:
-            return 4 - self.refits
+            normal = self.proposal.transport.normal
+            return _PROBES[has_vague_scale(self.posterior, normal)] - self.refits
         return (2 if self.cheap and first < _NEAT else 0) - self.refits
 
 

@@ -36,6 +36,7 @@ class LogPosterior:
         observations, model = problem.observations, problem.model
         self.problem, self.progress = problem, progress
         self.n_form = len(model.form_names)
+        self.has_skew = "skew" in model.form_names  # if so, it is the first
         self.n_lead = self.n_form + (model.fixed_scale is None) + 1
         self.n_coef = problem.design.basis.shape[1]
         self.dimension = self.n_lead + self.n_coef

@@ -122,6 +122,18 @@ def test_mass_at_the_walls_matches_a_random_walk(n, p, skew, n_steps, monkeypatc
     assert abs(gap) < 4.5 * np.hypot(*errors)
 
 
+@pytest.mark.parametrize("n", [30, 200, 1500])
+@pytest.mark.parametrize("gap", [4, 6])
+def test_errors_with_two_peaks_give_the_skew_both_its_modes(n, gap):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(n, 2)), gap / 2 + rng.normal(size=n)
+    # Mirrored rows make the posterior symmetric, with a deep valley at skew 0.
+    model = BayesianTwoPieceRegressor(random_state=0)
+    skew = model.fit(np.vstack([X, X]), np.append(y, -y)).posterior_["skew"]
+    assert np.mean(np.abs(skew) < 0.2) < 0.05
+    assert abs(np.mean(skew > 0) - 0.5) < 4.5 * 0.5 / np.sqrt(1000)
+
+
 @pytest.mark.parametrize("wild", [1e6, 1e9])
 def test_one_wild_response_does_not_move_a_student_fit(wild):
     rng = np.random.default_rng(0)
