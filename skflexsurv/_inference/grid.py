@@ -28,7 +28,7 @@ class Grid(NamedTuple):
 
 def find_grid(posterior: LogPosterior, normal: Normal) -> Grid | None:
     """Return None if the approximations fail somewhere that matters."""
-    # The linear coordinates bend a prior that holds many coefficients, or a vague scale.
+    # The linear coordinates bend a prior that holds many coefficients or the scale.
     proper = posterior.problem.location_prior is not None
     held = proper and posterior.n_coef > max(posterior.n_events / 2, _FEW_COEFFICIENTS)
     fixed = posterior.problem.model.fixed_scale is not None

@@ -11,7 +11,6 @@ from sklearn.exceptions import ConvergenceWarning
 from skflexsurv._inference.approximation import approximate
 from skflexsurv._inference.draws import Draws
 from skflexsurv._inference.grid import find_grid
-from skflexsurv._inference.hmc import sample_hmc, walk_on_slices, warm_up
 from skflexsurv._inference.independence import (
     Batches,
     sample_adaptively,
@@ -27,6 +26,7 @@ from skflexsurv._inference.slices import Slices
 from skflexsurv._inference.surrogate import cheapest_target
 from skflexsurv._inference.transport import Transport
 from skflexsurv._inference.walkers import FEW_DIMENSIONS
+from skflexsurv._inference.walking import sample_hmc, walk_on_slices, warm_up
 from skflexsurv._threads import serial_blas
 from skflexsurv._typing import FloatArray
 from skflexsurv.exceptions import ImproperPosteriorError
@@ -74,7 +74,7 @@ def sample_posterior(
 def _sample(
     transport: Transport, promise: Promise, sampler: str, rng: np.random.Generator
 ) -> Sample:
-    """Try the cheapest way first: proposals, then proposals learnt from walkers."""
+    """Try the cheapest way that suits the posterior, and Hamiltonian walkers last."""
     automatic = sampler == "auto"
 
     if sampler != "hmc":

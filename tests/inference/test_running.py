@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, cross_validate
 
 from skflexsurv import BayesianTwoPieceAFT, RMWAFTRegressor
-from skflexsurv._inference import hmc, independence, progress, workers
+from skflexsurv._inference import independence, progress, walking, workers
 from skflexsurv.datasets import make_two_piece_survival
 from skflexsurv.metrics import log_score
 
@@ -44,8 +44,8 @@ def test_few_draws_come_without_a_warning(n_draws):
 
 @pytest.mark.parametrize("sampler", ["independence", "hmc"])
 def test_the_cap_warns_and_names_a_remedy(sampler, monkeypatch):
-    monkeypatch.setattr(hmc, "_EVALUATIONS_PER_DRAW", (1, 1))
-    monkeypatch.setattr(hmc, "_EXPLORING_ROUNDS", 0)
+    monkeypatch.setattr(walking, "_EVALUATIONS_PER_DRAW", (1, 1))
+    monkeypatch.setattr(walking, "_EXPLORING_ROUNDS", 0)
     monkeypatch.setattr(independence, "_MOST_PROPOSALS_PER_DRAW", 1)
     X, y = make_two_piece_survival(100, 25, skew=0.9, censoring=0.1, random_state=0)
     model = BayesianTwoPieceAFT(sampler=sampler, random_state=0)

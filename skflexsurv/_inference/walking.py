@@ -1,4 +1,4 @@
-"""The gradient sampler: windows of Hamiltonian walkers, until the promise is kept."""
+"""Windows of walkers, until the promise is kept."""
 
 import numpy as np
 
