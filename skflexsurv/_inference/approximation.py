@@ -14,7 +14,7 @@ Objective = Callable[[FloatArray], tuple[FloatArray, FloatArray]]
 
 _MOST_ROUNDS = 6
 _STEP = 1e-6
-_VAGUE = 0.2  # the sd of the log spread
+VAGUE = 0.2  # the sd of the log spread
 _INFORMATION_PER_EVENT = 0.5  # about a location, at scale 1: the families have 1/3 to 1
 
 
@@ -58,7 +58,7 @@ def has_vague_scale(posterior: LogPosterior, normal: Normal) -> bool:
     """Tell whether the data say so little of the scale that the prior must hold it."""
     problem, at = posterior.problem, posterior.n_form
     held = problem.location_prior is not None and problem.model.fixed_scale is None
-    return held and bool(normal.factor[at, at] > _VAGUE)
+    return held and bool(normal.factor[at, at] > VAGUE)
 
 
 def may_have_a_twin(posterior: LogPosterior, normal: Normal) -> bool:

@@ -5,7 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skflexsurv._inference.approximation import Normal, has_vague_scale
+from skflexsurv._inference.approximation import (
+    VAGUE,
+    Normal,
+    has_vague_scale,
+    triangular,
+)
 from skflexsurv._inference.posterior import LogPosterior
 from skflexsurv._inference.propagation import Conditionals, Propagation
 from skflexsurv._typing import FloatArray
@@ -14,6 +19,8 @@ DEPTH = 8.0  # the grid ends where the log density has fallen by this much
 
 _STEPS = ((1.0, 0.3), (1.5, 1.0))  # by axis: the first in sds, and the longest near 0
 _MOST_STEPS = 40
+_USUAL_NODES = 14  # along an axis
+_LARGEST = 1e7  # entries of all the roots; walkers are quicker than a larger grid
 _FEW_COEFFICIENTS = 10
 _PAST_SYMMETRY = 0.55
 _SURPRISE = 1.5  # sds by which a step may miss; a spline then does far better
@@ -27,20 +34,31 @@ class Grid(NamedTuple):
 
 
 def find_grid(posterior: LogPosterior, normal: Normal) -> Grid | None:
-    """Return None if the approximations fail somewhere that matters."""
+    """Return None if it is too large, or its normals fail somewhere that matters."""
     # The linear coordinates bend a prior that holds many coefficients or the scale.
+    # The scale then gets an axis of its own, at some ten times the cost.
     proper = posterior.problem.location_prior is not None
     held = proper and posterior.n_coef > max(posterior.n_events / 2, _FEW_COEFFICIENTS)
     fixed = posterior.problem.model.fixed_scale is not None
-    if held or fixed or has_vague_scale(posterior, normal):
+    if not (held or fixed or has_vague_scale(posterior, normal)):
+        grid = _grow(Propagation(posterior, pinned=False), normal)
+        if grid is not None:
+            best = grid.normals.log_density.argmax()
+            sd = np.linalg.norm(grid.normals.root[best, 0])
+            if not proper or sd < VAGUE * grid.normals.mean[best, 0]:
+                return grid
+    return _grow(Propagation(posterior, pinned=True), normal)
+
+
+def _grow(propagation: Propagation, normal: Normal) -> Grid | None:
+    if _USUAL_NODES**propagation.n_held * len(normal.mean) ** 2 > _LARGEST:
         return None
-    propagation = Propagation(posterior)
     line = propagation.settle(propagation.first_guess(normal), -np.inf)
     if line is None:
         return None
     axes: list[FloatArray] = []
     # The pivot comes last, and carries a whole line of the other parameter with it.
-    for axis in reversed(range(posterior.n_form)):
+    for axis in reversed(range(propagation.n_held)):
         above = _walk(propagation, line, normal, axis, 1)
         below = above and _walk(propagation, line, normal, axis, -1)
         if not (above and below):
@@ -48,6 +66,8 @@ def find_grid(posterior: LogPosterior, normal: Normal) -> Grid | None:
         states = [*reversed(below), line, *above]
         axes.insert(0, np.array([state.free[0, axis] for state in states]))
         line = Conditionals.join(states, keep_sites=axis > 0)
+    if propagation.pinned:
+        line = replace(line, mean=line.mean[:, 1:], root=triangular(line.root[:, 1:]))
     return Grid(axes, line)
 
 
@@ -61,22 +81,24 @@ def _walk(
         np.column_stack([normal.mean, normal.mean + nudge])
     ).T
     drift = (ahead - here) / nudge[axis]
-    first, longest = _STEPS[axis]
+    first, longest = _STEPS[axis > 0]
     step, floor, found = first * sd, state.log_density.max() - DEPTH, []
     # Errors with two peaks give the skew a mode on each side of a deep valley at 0.
     two_sided = propagation.posterior.has_skew and axis == 0
     for _ in range(_MOST_STEPS):
         height = state.log_density.max()
         step = min(step, longest * max(1, abs(state.free[0, axis]) / 1.5))
-        free, guess = state.free.copy(), state.mean + sign * step * drift
+        free = state.free.copy()
         free[:, axis] += sign * step
-        guess = np.where(guess[:, :1] > state.mean[:, :1] / 3, guess, state.mean)
-        new = propagation.settle(replace(state, free=free, mean=guess), floor)
-        if new is None:
-            if step < min(sd, longest) / 5:
-                break
+        guess = propagation.moved(state, free, state.mean + sign * step * drift)
+        new = propagation.settle(guess, floor)
+        # A node far down a cliff would be hard to settle, and to interpolate from.
+        fell = new is None or new.log_density.max() + DEPTH < floor < height
+        if fell and step > min(sd, longest) / 5:
             step /= 2.5
             continue
+        if new is None:
+            break
         best = new.log_density.argmax()
         found.append(new)
         beyond = not two_sided or sign * free[0, axis] > _PAST_SYMMETRY
@@ -84,7 +106,7 @@ def _walk(
             return found
         floor = max(floor, new.log_density[best] - DEPTH)
         drift, state = (new.mean - state.mean) / (sign * step), new
-        miss = np.linalg.solve(new.root[best], (new.mean - guess)[best])
+        miss = np.linalg.solve(new.root[best], (new.mean - guess.mean)[best])
         step *= np.clip(np.sqrt(_SURPRISE / np.linalg.norm(miss)), 0.7, 1.3)
         if (depth := floor + DEPTH - new.log_density[best]) > DEPTH:
             # As far as it can go without running into a mode of the first one's width.

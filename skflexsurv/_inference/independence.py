@@ -23,7 +23,6 @@ _CHEAP_ROWS = 1500  # below this, fixed costs outweigh a few thousand more propo
 _MOST_PROPOSALS_PER_DRAW = 100
 _LARGEST_BATCH = 40_000
 _MOST_REFITS = 8
-_PROBES = (4, 14)  # usually, and where the scale may have a long plateau
 _FEW_COEFFICIENTS = 2  # up to this many, proposals find their way into the walls
 _NO_WEIGHT = -1e300
 _WANTED = 0.55  # ESS for each draw: twice the promise, which resampling dilutes
@@ -82,9 +81,10 @@ class Batches:
         self.add(1200 if self.cheap else 600)
         efficiency = self.seen[0].efficiency
         regular = efficiency >= _REGULAR and self.distance >= 2
-        regular = regular and not may_have_a_twin(
-            self.posterior, proposal.transport.normal
-        )
+        for hides_mass in (may_have_a_twin, has_vague_scale):
+            regular = regular and not hides_mass(
+                self.posterior, proposal.transport.normal
+            )
         self.refits_will_do = regular and (self.cheap or efficiency >= _CLOSE)
         if not regular:  # a surrogate is made for the normal, which is far off
             self.target = self.posterior
@@ -120,8 +120,7 @@ class Batches:
         # In many dimensions a low efficiency says nothing of irregularity.
         first = 1.0 if self.posterior.is_wide else self.seen[0].efficiency
         if first < _REGULAR or self.distance < 2:
-            normal = self.proposal.transport.normal
-            return _PROBES[has_vague_scale(self.posterior, normal)] - self.refits
+            return 4 - self.refits
         return (2 if self.cheap and first < _NEAT else 0) - self.refits
 
 

@@ -204,14 +204,23 @@ class LogPosterior:
         return self.parameters(points)[0].linear
 
     def from_linear(
-        self, free: FloatArray, linear: FloatArray
+        self, held: FloatArray, linear: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
-        """Invert `to_linear`; also return its log Jacobian, for an estimated scale."""
-        scale = 1 / linear[0]
-        points = self._locate(free, scale, -scale * linear[1], -scale * linear[2:])
-        return points, (len(linear) - 1) * np.log(self.unit) - len(linear) * np.log(
-            scale
-        )
+        """Invert `to_linear`, given the first coordinates; also its log Jacobian.
+
+        If those settle the scale, ``linear`` comes without its first row.
+        """
+        if len(held) == self.n_lead - 1:
+            scale, log_jacobian = self.scale_at(held), np.zeros(linear.shape[1])
+        else:
+            scale, log_jacobian, linear = 1 / linear[0], np.log(linear[0]), linear[1:]
+        free, location = held[: self.n_form], -scale * linear
+        points = self._locate(free, scale, location[0], location[1:])
+        return points, log_jacobian + len(linear) * np.log(self.unit / scale)
+
+    def scale_at(self, held: FloatArray) -> FloatArray:
+        """Return the scale, from the lead without its centre."""
+        return self.from_lead(np.vstack([held, np.zeros(held.shape[1])]))[1]
 
     @property
     def linear_prior(self) -> tuple[FloatArray, FloatArray]:

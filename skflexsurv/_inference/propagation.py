@@ -6,7 +6,7 @@ keeps that projection's mean and variance. Unlike a Hessian, this sees kinks and
 hard walls at skew ±1.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -23,6 +23,7 @@ from skflexsurv._typing import FloatArray
 from skflexsurv.families._errors import ErrorDistribution
 
 _MOST_SWEEPS = 25
+_PIN = 1e10  # the relative precision of a pinned scale
 _DAMPING = 0.9
 _TOLERANCE = 0.25  # of a sweep's change, in sds
 _LEAST_CURVATURE = 0.25  # the most that one sweep widens the normal
@@ -85,9 +86,15 @@ class _Sweep(NamedTuple):
 
 
 class Propagation:
-    """Finds the `Conditionals` of one posterior, whose scale is estimated."""
+    """Finds the `Conditionals` of one posterior.
 
-    def __init__(self, posterior: LogPosterior) -> None:
+    If the scale is ``pinned``, any spread is held along with the form, and the normals
+    are all but flat in their first coordinate.
+    """
+
+    def __init__(self, posterior: LogPosterior, pinned: bool) -> None:
+        self.pinned = pinned
+        self.n_held = posterior.n_lead - 1 if pinned else posterior.n_form
         self.posterior, self._model = posterior, posterior.problem.model
         self._shards = posterior.likelihood.shards
         self._prior_mean, self._prior_weight = posterior.linear_prior
@@ -101,12 +108,27 @@ class Propagation:
         posterior = self.posterior
         mean = posterior.to_linear(normal.mean[:, None]).T
         precisions = [shard.weight.clip(0)[None] / 2 for shard in self._shards]
-        precisions.append((1 + posterior.n_events) / mean[:, :1] ** 2)
+        certainty = _PIN if self.pinned else 1 + posterior.n_events
+        precisions.append(certainty / mean[:, :1] ** 2)
         sites = [Sites(0 * precision, precision) for precision in precisions]
         curvature, axes = np.linalg.eigh(self._total(self._prior(mean), sites)[1])
         root = axes / np.sqrt(np.abs(curvature))[:, None]
-        free, unknown = normal.mean[None, : posterior.n_form], np.full(1, np.nan)
+        free, unknown = normal.mean[None, : self.n_held], np.full(1, np.nan)
         return Conditionals(free, mean, root, sites, unknown, unknown)
+
+    def moved(
+        self, state: Conditionals, held: FloatArray, guess: FloatArray
+    ) -> Conditionals:
+        """Carry the sites over to other forms, as a start."""
+        guess = np.where(guess[:, :1] > state.mean[:, :1] / 3, guess, state.mean)
+        if not self.pinned:
+            return replace(state, free=held, mean=guess)
+        inverse = 1 / self.posterior.scale_at(held.T)[:, None]
+        root = state.root.copy()
+        root[:, 0] *= inverse / state.mean[:, :1]
+        sites = [*state.sites[:-1], Sites(0 * inverse, _PIN / inverse**2)]
+        mean = guess * inverse / guess[:, :1]
+        return replace(state, free=held, mean=mean, root=root, sites=sites)
 
     def settle(self, state: Conditionals, floor: float) -> Conditionals | None:
         """Sweep until the normals stop changing; None if they do not.
@@ -164,7 +186,7 @@ class Propagation:
         """Return the moved sites, and the sums of `Projections.match`."""
         inverse = _project(state, self._columns[-1])
         # Each node counts as a draw: at the mean scale, or at the node's own.
-        free = np.tile(state.free.T, N_NODES)
+        free = np.tile(state.free.T[: self.posterior.n_form], N_NODES)
         scale = np.tile(1 / state.mean[:, 0], N_NODES)
         scales = np.abs(1 / inverse.nodes.ravel())
         errors = self._model.errors(self._model.constrain(free, scale)[0])
@@ -188,12 +210,16 @@ class Propagation:
                 )
                 parts.append(part)
                 sums += logs
-                if shard.kind == Censoring.INTERVAL:  # its width follows the scale
+                if shard.kind == Censoring.INTERVAL and not self.pinned:
+                    # The interval's width follows the scale.
                     middle = np.broadcast_to(z.mean, z.nodes.shape)
                     gain = log_factors(middle, scales) - log_factors(middle, scale)
                     by_scale += gain.sum(axis=2).ravel()
             moved.append(Sites(*np.concatenate(parts, axis=2)))
         by_scale = by_scale.reshape(inverse.nodes.shape)
+        if self.pinned:
+            sums[0] += by_scale.mean(axis=0)[:, 0]
+            return [*moved, state.sites[-1]], sums
         by_scale[inverse.nodes < 0] = -np.inf
         part, logs = inverse.match(state.sites[-1], by_scale, damping)
         return [*moved, part], sums + logs

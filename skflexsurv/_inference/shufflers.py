@@ -67,11 +67,11 @@ class Shufflers:
         """The work of moving every walker once."""
         return self.count * self.shuffles
 
-    def settle(self, sweeps: int) -> None:
-        """Move all but the form, which is right already, onto the posterior."""
+    def settle(self, sweeps: int, n_held: int) -> None:
+        """Move all but the first coordinates, which are right already."""
         self.posterior.progress.expect(sweeps * self.sweep_cost)
         for _ in range(sweeps * self.shuffles):
-            self._shuffle(n_held=self.posterior.n_form)
+            self._shuffle(n_held)
 
     def run(self, sweeps: int, n_kept: int) -> tuple[FloatArray, FloatArray]:
         """Return evenly thinned points and their log densities, walker by walker."""

@@ -5,6 +5,7 @@ from functools import reduce
 import numpy as np
 from scipy.interpolate import CubicSpline
 
+from skflexsurv._blocks import blocks
 from skflexsurv._inference.approximation import triangular
 from skflexsurv._inference.grid import DEPTH, Grid
 from skflexsurv._inference.posterior import LogPosterior
@@ -104,12 +105,18 @@ class Slices:
     ) -> tuple[FloatArray, FloatArray]:
         """Map standard normals to points with these forms; also the log Jacobian."""
         size = standard.shape[1]
-        weights, nearest = np.ones((1, size)), np.zeros(size, dtype=np.intp)
+        nearest = np.zeros(size, dtype=np.intp)
         for row, axis in zip(free, self._axes, strict=True):
-            weights = (weights[:, None] * axis.weights(row)).reshape(-1, size)
             nearest = nearest * len(axis.nodes) + axis.nearest(row)
         # The mean and the volume are interpolated; the shape is the nearest node's.
-        linear, log_volume = self._normals.mean.T @ weights, self._log_volume @ weights
+        known = np.vstack([self._normals.mean.T, self._log_volume])
+        smooth = np.empty((len(known), size))
+        for some in blocks(size, len(self._roots), 2**19):
+            weights = np.ones((1, smooth[:, some].shape[1]))
+            for row, axis in zip(free[:, some], self._axes, strict=True):
+                weights = (weights[:, None] * axis.weights(row)).reshape(-1, len(row))
+            smooth[:, some] = known @ weights
+        linear, log_volume = smooth[:-1], smooth[-1]
         stretch = np.exp((log_volume - self._log_volume[nearest]) / len(linear))
         standard = standard * stretch
         for node in np.unique(nearest):
@@ -133,6 +140,11 @@ class Slices:
 def _aligned(normals: Conditionals, loose: FloatArray) -> FloatArray:
     """Turn the roots to resemble each other, their first axes moving the loose rows."""
     central = triangular(normals.root[normals.log_density.argmax()])
-    central = central @ np.linalg.qr((loose @ central[2:]).T, mode="complete").Q
+    central = (
+        central
+        @ np.linalg.qr(
+            (loose @ central[len(central) - loose.shape[1] :]).T, mode="complete"
+        ).Q
+    )
     relative = np.linalg.inv(central) @ normals.root
     return central @ triangular(relative)

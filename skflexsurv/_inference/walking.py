@@ -60,8 +60,9 @@ def walk_on_slices(
 ) -> Sample:
     """Shuffle in the slices' coordinates, which need no learning, from their forms."""
     posterior, n_kept = slices.posterior, promise.n_sampled
-    n_form, count = posterior.n_form, _count(transport, 100_000, most=200)
+    count = _count(transport, 100_000, most=200)
     forms = slices.forms(count, rng)
+    n_form = len(forms)
     centre, spread = forms.mean(axis=1, keepdims=True), forms.std(axis=1, keepdims=True)
 
     def place(position: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -71,7 +72,7 @@ def walk_on_slices(
     start[:n_form] = (forms - centre) / spread
     walkers = Shufflers(posterior, place, start, rng)
     walkers.least_angle *= _BOLDNESS
-    walkers.settle(_SETTLING_SWEEPS)
+    walkers.settle(_SETTLING_SWEEPS, n_form)
     walkers.run(_SETTLING_SWEEPS, count)
     sweeps, last = _window(walkers, promise, 2 * n_kept)
     kept, total = np.vstack(walkers.run(sweeps, n_kept)), sweeps

@@ -133,9 +133,6 @@ def test_proposals_follow_their_density(fitted):
 def test_slices_follow_their_density(fitted, n_loose):
     _, posterior, points = fitted
     grid = find_grid(posterior, approximate(posterior))
-    if posterior.problem.model.fixed_scale is not None:
-        assert grid is None
-        return
     slices = Slices(posterior, grid, np.eye(3)[:n_loose])
     drawn, log_density = slices.sample(50_000, np.random.default_rng(0))
     assert_normalised(drawn, log_density, points)

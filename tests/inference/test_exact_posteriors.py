@@ -4,7 +4,12 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from skflexsurv import BayesianTwoPieceAFT, BayesianTwoPieceRegressor
+from skflexsurv import (
+    BayesianTwoPieceAFT,
+    BayesianTwoPieceRegressor,
+    RMWAFTRegressor,
+    make_target,
+)
 from skflexsurv._inference import independence, sampling
 from skflexsurv.datasets import make_two_piece_survival
 from skflexsurv.families import StudentT
@@ -132,6 +137,38 @@ def test_errors_with_two_peaks_give_the_skew_both_its_modes(n, gap):
     skew = model.fit(np.vstack([X, X]), np.append(y, -y)).posterior_["skew"]
     assert np.mean(np.abs(skew) < 0.2) < 0.05
     assert abs(np.mean(skew > 0) - 0.5) < 4.5 * 0.5 / np.sqrt(1000)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_scale_that_only_the_prior_bounds_matches_weighted_prior_draws(seed):
+    rng = np.random.default_rng(seed)
+    x, visit = rng.normal(size=15), rng.lognormal(size=15)
+    failed = rng.lognormal(x, 2) < visit
+    y = make_target(
+        lower=np.where(failed, 0, visit), upper=np.where(failed, visit, np.inf)
+    )
+    model = RMWAFTRegressor(mixing="none", coef_prior=2.5, random_state=0)
+    problem = model.fit(x[:, None], y)._fit.problem
+
+    prior, size = problem.location_prior, 500_000
+    centre = rng.normal(prior.intercept_mean, prior.intercept_sd, size)
+    coef = rng.normal(0, prior.coef_sd / x.std(), size)
+    shape = rng.gamma(
+        problem.model.scale_prior.shape, 1 / problem.model.scale_prior.rate, size
+    )
+    z = shape * (np.log(visit)[:, None] - centre - (x - x.mean())[:, None] * coef)
+    survival = np.exp(-np.exp(z.clip(max=30)))
+    weight = np.where(failed[:, None], 1 - survival, survival).prod(axis=0)
+
+    ess = weight.sum() ** 2 / (weight @ weight)
+    assert ess > 1000
+    reference = np.column_stack([centre - x.mean() * coef, coef, shape])
+    quantiles = np.quantile(
+        reference, LEVELS, axis=0, weights=weight, method="inverted_cdf"
+    )
+    assert_levels(stacked(model, ["intercept", "coef", "shape"]), quantiles, ess)
+    error = np.hypot(model._fit.log_marginal_likelihood_error, ess**-0.5)
+    assert abs(model._fit.log_marginal_likelihood - np.log(weight.mean())) < 4.5 * error
 
 
 @pytest.mark.parametrize("wild", [1e6, 1e9])
