@@ -22,6 +22,7 @@ _MOST_STEPS = 40
 _USUAL_NODES = 14  # along an axis
 _LARGEST = 1e7  # entries of all the roots; walkers are quicker than a larger grid
 _FEW_COEFFICIENTS = 10
+_MOST_HELD = 120  # coefficients; gradients do better with more
 _PAST_SYMMETRY = 0.55
 _SURPRISE = 1.5  # sds by which a step may miss; a spline then does far better
 
@@ -39,6 +40,8 @@ def find_grid(posterior: LogPosterior, normal: Normal) -> Grid | None:
     # The scale then gets an axis of its own, at some ten times the cost.
     proper = posterior.problem.location_prior is not None
     held = proper and posterior.n_coef > max(posterior.n_events / 2, _FEW_COEFFICIENTS)
+    if held and posterior.n_coef > _MOST_HELD:
+        return None
     fixed = posterior.problem.model.fixed_scale is not None
     if not (held or fixed or has_vague_scale(posterior, normal)):
         grid = _grow(Propagation(posterior, pinned=False), normal)

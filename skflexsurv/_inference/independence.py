@@ -34,7 +34,7 @@ _NEAT = 0.6  # the normal approximation reaches this unless a tail is long
 _REGULAR = 0.35  # and this unless the posterior is far from elliptical
 _FAIR = 0.2  # below this, the weights that would reveal a missed tail are too rare
 _POOR = 0.05  # not worth refitting from
-_HOPELESS = 0.02  # walkers do better
+_HOPELESS = 0.03  # walkers do better
 _MISLED = 25  # slices may take so many times the proposals that they foretold
 
 
@@ -135,7 +135,7 @@ def sample_from_slices(
     goal = max(
         wanted / slices.efficiency, n_draws * (1.5 if _is_cheap(posterior) else 1)
     )
-    budget = min(_MISLED * goal, _MOST_PROPOSALS_PER_DRAW * n_draws)
+    budget = min(_MISLED * goal, _MOST_PROPOSALS_PER_DRAW / 2 * n_draws)
     batches: list[Weighted] = []
     while goal <= budget:
         while (missing := math.ceil(goal) - sum(map(len, batches))) > 0:

@@ -5,7 +5,7 @@ import numpy as np
 from skflexsurv._inference.bridge import bridge_evidence
 from skflexsurv._inference.proposal import Proposal
 from skflexsurv._inference.sample import Promise, Sample
-from skflexsurv._inference.shufflers import Shufflers
+from skflexsurv._inference.shufflers import MOST_SHUFFLES, Shufflers
 from skflexsurv._inference.slices import Slices
 from skflexsurv._inference.transport import Transport
 from skflexsurv._inference.walkers import Walkers
@@ -16,7 +16,7 @@ from skflexsurv._typing import FloatArray
 _EVALUATIONS_PER_DRAW = (250, 5000)  # the cap, for many rows and for few
 _EXPLORING_ROUNDS = 6
 _SETTLING_SWEEPS = 5
-_BOLDNESS = 4
+_BOLDNESS = 0.7  # bolder moves leave walkers stuck in a wall
 
 
 def warm_up(transport: Transport, rng: np.random.Generator) -> tuple[Walkers, Proposal]:
@@ -71,10 +71,12 @@ def walk_on_slices(
     start = rng.standard_normal((posterior.dimension, count))
     start[:n_form] = (forms - centre) / spread
     walkers = Shufflers(posterior, place, start, rng)
-    walkers.least_angle *= _BOLDNESS
+    misfit = max(-np.log(slices.efficiency), 4)  # about the variance of a log weight
+    walkers.least_angle = _BOLDNESS / misfit
+    walkers.shuffles = min(int(3 * misfit), MOST_SHUFFLES)
     walkers.settle(_SETTLING_SWEEPS, n_form)
     walkers.run(_SETTLING_SWEEPS, count)
-    sweeps, last = _window(walkers, promise, 2 * n_kept)
+    sweeps, last = _window(walkers, promise, n_kept)
     kept, total = np.vstack(walkers.run(sweeps, n_kept)), sweeps
     while True:
         draws = promise.to_draws(kept[:-1])

@@ -169,15 +169,18 @@ def million_rows(options):
 
 
 def two_jobs(options):
-    X, y = load(options, simulated, 200_000, 20)
-    (serial, one), (parallel, two) = (
-        timed(partial(estimator("logistic", n_jobs=n).fit, X, y), time.perf_counter)
-        for n in (1, 2)
-    )
-    same = np.array_equal(one.posterior_["coef"], two.posterior_["coef"])
-    note = "same draws" if same else "DIFFERENT draws"
-    task = "200,000 x 20, n_jobs=2: wall time"
-    yield Result(task, parallel, serial, "s", "n_jobs=1", 1.6, note)
+    for n_rows in (200_000, 1_000_000):
+        X, y = load(options, simulated, n_rows, 20)
+        models = [estimator("logistic", n_jobs=n) for n in (1, 2)]
+        seconds = [
+            [timed(partial(model.fit, X, y), time.perf_counter)[0] for model in models]
+            for _ in range(1 if options.tiny else 5)
+        ]
+        serial, parallel = np.median(seconds, axis=0)
+        same = np.array_equal(*(model.posterior_["coef"] for model in models))
+        note = "same draws" if same else "DIFFERENT draws"
+        task = f"{n_rows:,} x 20, n_jobs=2: wall time"
+        yield Result(task, parallel, serial, "s", "n_jobs=1", 1.6, note)
 
 
 def survival_curves(options):

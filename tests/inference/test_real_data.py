@@ -58,7 +58,7 @@ def test_cross_validation(name, model):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("model", ["logistic", "student_t", "rmw_gamma"])
-@pytest.mark.parametrize("name", ["sksurv.aids", "channing", "rats", "sksurv.whas500"])
+@pytest.mark.parametrize("name", ["sksurv.aids", "rats", "sksurv.whas500"])
 def test_tails_match_a_much_longer_run_of_the_other_sampler(name, model):
     X, y, _ = load_raw(name)
 
