@@ -17,11 +17,14 @@ from skflexsurv._typing import FloatArray
 
 DEPTH = 8.0  # the grid ends where the log density has fallen by this much
 
-_STEPS = ((1.0, 0.3), (1.5, 1.0))  # by axis: the first in sds, and the longest near 0
+# The first step in sds, and the longest near 0.
+_SKEW_STEPS = (1.0, 0.3)
+_OTHER_STEPS = (1.5, 1.0)
 _MOST_STEPS = 40
 _USUAL_NODES = 14  # along an axis
 _LARGEST = 1e7  # entries of all the roots; walkers are quicker than a larger grid
 _FEW_COEFFICIENTS = 10
+_SMALL = 5000  # entries of X; below this, another axis costs little
 _MOST_HELD = 120  # coefficients; gradients do better with more
 _PAST_SYMMETRY = 0.55
 _SURPRISE = 1.5  # sds by which a step may miss; a spline then does far better
@@ -35,15 +38,22 @@ class Grid(NamedTuple):
 
 
 def find_grid(posterior: LogPosterior, normal: Normal) -> Grid | None:
-    """Return None if it is too large, or its normals fail somewhere that matters."""
-    # The linear coordinates bend a prior that holds many coefficients or the scale.
-    # The scale then gets an axis of its own, at some ten times the cost.
-    proper = posterior.problem.location_prior is not None
+    """Return None if it is too large, or its normals fail somewhere that matters.
+
+    The linear coordinates bend a prior that holds the scale or many coefficients, and
+    a form that follows the scale. The scale then gets an axis of its own.
+    """
+    model, proper = (
+        posterior.problem.model,
+        posterior.problem.location_prior is not None,
+    )
     held = proper and posterior.n_coef > max(posterior.n_events / 2, _FEW_COEFFICIENTS)
     if held and posterior.n_coef > _MOST_HELD:
         return None
-    fixed = posterior.problem.model.fixed_scale is not None
-    if not (held or fixed or has_vague_scale(posterior, normal)):
+    forms, _ = model.constrain(np.zeros((posterior.n_form, 2)), np.array([1.0, 2.0]))
+    tied = np.ptp(forms, axis=1).any() and posterior.problem.X.size < _SMALL
+    fixed = model.fixed_scale is not None
+    if not (held or tied or fixed or has_vague_scale(posterior, normal)):
         grid = _grow(Propagation(posterior, pinned=False), normal)
         if grid is not None:
             best = grid.normals.log_density.argmax()
@@ -84,10 +94,9 @@ def _walk(
         np.column_stack([normal.mean, normal.mean + nudge])
     ).T
     drift = (ahead - here) / nudge[axis]
-    first, longest = _STEPS[axis > 0]
+    is_skew = propagation.posterior.has_skew and axis == 0
+    first, longest = _SKEW_STEPS if is_skew else _OTHER_STEPS
     step, floor, found = first * sd, state.log_density.max() - DEPTH, []
-    # Errors with two peaks give the skew a mode on each side of a deep valley at 0.
-    two_sided = propagation.posterior.has_skew and axis == 0
     for _ in range(_MOST_STEPS):
         height = state.log_density.max()
         step = min(step, longest * max(1, abs(state.free[0, axis]) / 1.5))
@@ -104,7 +113,8 @@ def _walk(
             break
         best = new.log_density.argmax()
         found.append(new)
-        beyond = not two_sided or sign * free[0, axis] > _PAST_SYMMETRY
+        # Errors with two peaks give the skew a mode on each side of a deep valley at 0.
+        beyond = not is_skew or sign * free[0, axis] > _PAST_SYMMETRY
         if beyond and new.log_density[best] < min(floor, height):
             return found
         floor = max(floor, new.log_density[best] - DEPTH)

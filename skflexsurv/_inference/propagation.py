@@ -189,8 +189,9 @@ class Propagation:
         free = np.tile(state.free.T[: self.posterior.n_form], N_NODES)
         scale = np.tile(1 / state.mean[:, 0], N_NODES)
         scales = np.abs(1 / inverse.nodes.ravel())
-        errors = self._model.errors(self._model.constrain(free, scale)[0])
-        by_scale = self._model.constrain(free, scales)[1] - self._power * np.log(scales)
+        form, log_prior = self._model.constrain(np.tile(free, 2), np.r_[scale, scales])
+        errors = self._model.errors(form[:, : len(scale)])
+        by_scale = log_prior[len(scale) :] - self._power * np.log(scales)
         spread = np.tile(((prior.jacobian @ state.root) ** 2).sum(axis=(1, 2)), N_NODES)
         by_scale -= spread / 2 * ((scales / scale) ** 2 - 1)
 

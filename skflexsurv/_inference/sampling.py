@@ -107,7 +107,7 @@ def _sample_on_grid(
     grid = find_grid(posterior, normal)
     if grid is None:
         return None
-    slices = Slices(posterior, grid, loose_rows(posterior, *normal, looseness=0.3))
+    slices = Slices(posterior, grid, loose_rows(posterior, *normal, looseness=0.5))
     sample = sample_from_slices(slices, batches.target, promise, rng)
     # Slices that failed though they foretold no trouble are no guide for walkers.
     if sample is None and may_walk and slices.efficiency < _TROUBLED:
