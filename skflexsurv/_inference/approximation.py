@@ -153,7 +153,10 @@ def curvature(
     factor: FloatArray,
     smooth: bool = True,
 ) -> tuple[FloatArray, FloatArray]:
-    """Return minus the Hessian, over about one posterior sd, and the gradient."""
+    """Return minus the Hessian, over about one posterior sd, and the gradient.
+
+    Unless ``smooth``, the location's part is local, and so blind to kinks nearby.
+    """
     n_own = posterior.n_lead - 1  # the form and the spread
     steps = 1 / np.linalg.norm(np.linalg.inv(factor)[:, :n_own], axis=0)
     smoothing, floor = (posterior.smoothing(point), 0.05) if smooth else (1e-3, 0.0)

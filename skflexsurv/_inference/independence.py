@@ -66,7 +66,7 @@ class Batches:
     Attributes
     ----------
     refits_will_do : bool
-        Whether a first small batch shows no wall, second mode or dear tail.
+        Whether a first small batch shows no sign of hidden mass or a dear tail.
     """
 
     def __init__(
@@ -81,10 +81,9 @@ class Batches:
         self.add(1200 if self.cheap else 600)
         efficiency = self.seen[0].efficiency
         regular = efficiency >= _REGULAR and self.distance >= 2
+        normal = proposal.transport.normal
         for hides_mass in (may_have_a_twin, has_vague_scale):
-            regular = regular and not hides_mass(
-                self.posterior, proposal.transport.normal
-            )
+            regular = regular and not hides_mass(self.posterior, normal)
         self.refits_will_do = regular and (self.cheap or efficiency >= _CLOSE)
         if not regular:  # a surrogate is made for the normal, which is far off
             self.target = self.posterior

@@ -76,7 +76,6 @@ def _sample(
 ) -> Sample:
     """Try the cheapest way that suits the posterior, and Hamiltonian walkers last."""
     automatic = sampler == "auto"
-
     if sampler != "hmc":
         target = cheapest_target(transport.posterior, transport.normal, rng)
         batches = Batches(Proposal.initial(transport), target, rng)

@@ -218,7 +218,8 @@ class TotalLikelihood:
         """Return minus the Hessian in (intercept, coef), at one draw.
 
         Each row's curvature is a second difference over ``step`` scales, which
-        smooths over kinks.
+        smooths over kinks. A row with next to none gets ``floor`` times its squared
+        score.
         """
         variants = Parameters(
             draw.intercept + step * draw.scale * np.array([[0], [1], [-1]]),
