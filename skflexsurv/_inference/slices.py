@@ -1,5 +1,6 @@
 """A proposal that draws a form, then the rest from the grid's normals near it."""
 
+import math
 from functools import reduce
 
 import numpy as np
@@ -41,13 +42,13 @@ class _Axis:
     def nearest(self, at: FloatArray) -> IntArray:
         return np.searchsorted((self.nodes[1:] + self.nodes[:-1]) / 2, at)
 
-    def sample(
-        self, cell: IntArray, rng: np.random.Generator
+    def locate(
+        self, cell: IntArray, offset: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
-        """Return a point in each cell, and its log density there."""
-        stride, offset = self.strides[cell], rng.random(len(cell))
+        """Map uniform offsets to a point in each cell, and its log density there."""
+        stride = self.strides[cell]
         tail = (cell == 0) | (cell == len(self.strides) - 1)
-        offset[tail] = -np.log1p(-offset[tail])
+        offset = np.where(tail, -np.log1p(-offset), offset)
         return self.starts[cell] + stride * offset, -np.log(abs(stride)) - tail * offset
 
 
@@ -128,12 +129,20 @@ class Slices:
     def _sample_forms(
         self, share: FloatArray, size: int, rng: np.random.Generator
     ) -> tuple[FloatArray, FloatArray]:
-        cell = rng.choice(share.size, size, p=share.ravel())
-        free, log_density = np.empty((share.ndim, size)), np.log(share.ravel()[cell])
-        indices = np.indices(share.shape).reshape(share.ndim, share.size)
-        for row, index, axis in zip(free, indices, self._axes, strict=True):
-            row[:], within = axis.sample(index[cell], rng)
-            log_density += within
+        """Invert each axis's conditional CDF, so that rounding moves no point far."""
+        free, log_density = np.empty((share.ndim, size)), np.zeros(size)
+        cell = np.zeros(size, dtype=np.intp)  # among the cells of the axes so far
+        for row, axis in enumerate(self._axes):
+            count = len(axis.strides)
+            table = share.reshape(math.prod(share.shape[:row]), count, -1).sum(axis=2)
+            chance = (table / table.sum(axis=1, keepdims=True)).ravel()
+            edges, level = np.cumsum(chance) - chance, cell + rng.random(size)
+            found = np.searchsorted(edges, level, "right") - 1
+            index = (found - count * cell).clip(0, count - 1)
+            cell = count * cell + index
+            offset = ((level - edges[cell]) / chance[cell]).clip(0, 1 - 1e-16)
+            free[row], within = axis.locate(index, offset)
+            log_density += np.log(chance[cell]) + within
         return free, log_density
 
 

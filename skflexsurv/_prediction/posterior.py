@@ -62,7 +62,8 @@ class Posterior:
     spread : float
         The interquartile range of a typical draw's errors.
     short_side : float
-        Roughly the length of the errors' shorter side: 1 without skew, 0 at its ends.
+        Roughly the length of the errors' shorter side in the more skewed draws: 1
+        without skew, 0 at its ends.
     unit : float
         What an error in the modelled response is measured against.
     difference_step : float
@@ -82,7 +83,8 @@ class Posterior:
         self._few = draws[:: max(len(draws) // 16, 1)]
         lower, upper = (self._error_quantile(q) for q in (0.25, 0.75))
         self.spread = float(np.median(upper - lower))
-        self.short_side = float(np.median(draws.model.location_width(draws.form)) ** 2)
+        widths = draws.model.location_width(draws.form)
+        self.short_side = float(np.quantile(widths, 0.15) ** 2)
         self.unit = 1.0 if log_time else self.spread
         self.difference_step = 1e-5 * min(self.spread, 1)
         self.sizes = self._worthwhile(_SIZES)
