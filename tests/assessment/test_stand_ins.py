@@ -77,9 +77,10 @@ def test_few_rows_need_every_draw(method, monkeypatch):
     original = passes.map_blocks
 
     def counting(function, draws, problem, n_jobs, rows):
-        work.append(len(draws) * len(rows))
+        work.append(len(rows) * (len(draws) == model.n_draws))
         return original(function, draws, problem, n_jobs, rows)
 
     monkeypatch.setattr(passes, "map_blocks", counting)
     getattr(model, method)()
-    assert 0 < sum(work) < 2 * N * model.n_draws / 3
+    # Which stand-in passes its check is a matter of chance, so only rows are counted.
+    assert 0 < sum(work) < passes._CHECKED_ROWS + 2 * N / 10

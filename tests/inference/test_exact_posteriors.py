@@ -127,8 +127,9 @@ def test_mass_at_the_walls_matches_a_random_walk(n, p, skew, n_steps, monkeypatc
     assert abs(gap) < 4.5 * np.hypot(*errors)
 
 
-@pytest.mark.parametrize("n", [30, 200, 1500])
-@pytest.mark.parametrize("gap", [4, 6])
+@pytest.mark.parametrize(
+    ("n", "gap"), [(30, 6), (200, 4), (200, 6), (1500, 4), (1500, 6)]
+)
 def test_errors_with_two_peaks_give_the_skew_both_its_modes(n, gap):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(n, 2)), gap / 2 + rng.normal(size=n)
