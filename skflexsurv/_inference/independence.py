@@ -28,7 +28,6 @@ _NO_WEIGHT = -1e300
 _WANTED = 0.55  # ESS for each draw: twice the promise, which resampling dilutes
 
 # Efficiencies, in ESS for each proposal.
-_CLOSE = 0.78  # less, on many rows, hints at a tail that a long batch would expose
 _GOOD = 0.7  # a refit would hardly improve on this
 _NEAT = 0.6  # the normal approximation reaches this unless a tail is long
 _REGULAR = 0.35  # and this unless the posterior is far from elliptical
@@ -65,8 +64,8 @@ class Batches:
 
     Attributes
     ----------
-    refits_will_do : bool
-        Whether a first small batch shows no sign of hidden mass or a dear tail.
+    regular : bool
+        Whether a first small batch shows no sign of hidden mass or a long tail.
     """
 
     def __init__(
@@ -79,13 +78,14 @@ class Batches:
         self.refits = 0
         self.cheap = _is_cheap(self.posterior)
         self.add(1200 if self.cheap else 600)
-        efficiency = self.seen[0].efficiency
-        regular = efficiency >= _REGULAR and self.distance >= 2
         normal = proposal.transport.normal
-        for hides_mass in (may_have_a_twin, has_vague_scale):
-            regular = regular and not hides_mass(self.posterior, normal)
-        self.refits_will_do = regular and (self.cheap or efficiency >= _CLOSE)
-        if not regular:  # a surrogate is made for the normal, which is far off
+        self.regular = (
+            self.seen[0].efficiency >= _REGULAR
+            and self.distance >= 2
+            and not may_have_a_twin(self.posterior, normal)
+            and not has_vague_scale(self.posterior, normal)
+        )
+        if not self.regular:  # a surrogate is made for the normal, which is far off
             self.target = self.posterior
 
     def add(self, size: int) -> None:
@@ -191,6 +191,14 @@ def sample_adaptively(
 
         efficiency, ess = batch.efficiency, pool.ess
         spoilt = pool.weight.max() * ess > 0.01 * wanted  # by one outsize weight
+        if (
+            spoilt
+            and len(batches.seen) > 1
+            and may_give_up
+            and batches.regular
+            and not (cheap or worth)
+        ):
+            return None  # on many rows, slices learn a tail for less than refits do
         early = worth < ess < wanted / 2
         if batches.refits < _MOST_REFITS and efficiency < _GOOD and (early or spoilt):
             batches.refit(keep=pool.efficiency > 0.5)

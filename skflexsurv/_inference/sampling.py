@@ -83,7 +83,7 @@ def _sample(
             partial(_sample_on_grid, batches, promise, automatic),
             partial(sample_adaptively, batches, promise, automatic),
         ]
-        for way in ways[:: -1 if batches.refits_will_do else 1]:
+        for way in ways[:: -1 if batches.regular else 1]:
             if sample := way():
                 return sample
     walkers, proposal = warm_up(transport, rng)
