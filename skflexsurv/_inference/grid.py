@@ -43,10 +43,8 @@ def find_grid(posterior: LogPosterior, normal: Normal) -> Grid | None:
     The linear coordinates bend a prior that holds the scale or many coefficients, and
     a form that follows the scale. The scale then gets an axis of its own.
     """
-    model, proper = (
-        posterior.problem.model,
-        posterior.problem.location_prior is not None,
-    )
+    model = posterior.problem.model
+    proper = posterior.problem.location_prior is not None
     held = proper and posterior.n_coef > max(posterior.n_events / 2, _FEW_COEFFICIENTS)
     if held and posterior.n_coef > _MOST_HELD:
         return None
@@ -112,7 +110,8 @@ def _walk(
         if new is None:
             break
         best = new.log_density.argmax()
-        found.append(new)
+        # Sites are as long as the data, and only a later axis would start from them.
+        found.append(new if axis else replace(new, sites=[]))
         # Errors with two peaks give the skew a mode on each side of a deep valley at 0.
         beyond = not is_skew or sign * free[0, axis] > _PAST_SYMMETRY
         if beyond and new.log_density[best] < min(floor, height):
