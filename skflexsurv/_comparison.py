@@ -13,7 +13,7 @@ from skflexsurv._data.observations import Observations
 from skflexsurv._estimators.assessed import AssessmentMixin
 from skflexsurv._estimators.rate_mixture import DIFFUSE_PRIOR
 from skflexsurv._estimators.unwrap import final_estimator
-from skflexsurv._inference.problem import Problem
+from skflexsurv._model.problem import Problem
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._priors import PowerPrior
 from skflexsurv.families._rate_mixture import RateMixtureModel

@@ -46,10 +46,10 @@ from skflexsurv._data.columns import as_weights
 from skflexsurv._data.messages import name_rows
 from skflexsurv._data.targets import read_bounds
 from skflexsurv._estimators.unwrap import final_estimator, transform_to_final
+from skflexsurv._nonparametric.concordance import concordance, dense_ranks
+from skflexsurv._nonparametric.kaplan_meier import kaplan_meier
 from skflexsurv._prediction import SurvivalCurves
 from skflexsurv._prediction.arguments import check_same_rows
-from skflexsurv._prediction.concordance import concordance, dense_ranks
-from skflexsurv._prediction.kaplan_meier import kaplan_meier
 from skflexsurv._typing import FloatArray
 
 __all__ = [

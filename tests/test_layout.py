@@ -9,11 +9,12 @@ import skflexsurv
 ROOT = Path(skflexsurv.__file__).parent
 # A part may import only itself and the parts on earlier lines.
 LAYERS = [
-    {"_typing", "_threads", "exceptions"},
+    {"_typing", "_threads", "_progress", "_parallel", "exceptions"},
     {"_blocks"},
     {"families"},
     {"_data"},
-    {"_inference"},
+    {"_model", "_nonparametric"},
+    {"_inference", "_storage"},
     {"_prediction", "_assessment"},
     {"_estimators"},
     {"_comparison", "distributions"},

@@ -5,8 +5,8 @@ import numpy as np
 from skflexsurv._assessment.passes import block_log_likelihood, map_blocks
 from skflexsurv._assessment.pointwise import Pointwise
 from skflexsurv._data.observations import Observations
-from skflexsurv._inference.draws import Draws
-from skflexsurv._inference.problem import Fit, Problem
+from skflexsurv._model.draws import Draws
+from skflexsurv._model.problem import Fit, Problem
 from skflexsurv._typing import FloatArray
 
 
@@ -58,7 +58,7 @@ def _central_draw(fit: Fit) -> Draws:
         centre - design.mean @ coef,
         coef,
         np.median(draws.scale, keepdims=True),
-        np.median(draws.form, axis=1, keepdims=True),
+        np.median(draws.shapes, axis=1, keepdims=True),
     )
 
 
@@ -77,7 +77,7 @@ def is_unbounded(maximum: Draws, height: float, fit: Fit) -> bool:
 def _n_parameters(problem: Problem) -> int:
     model = problem.model
     n_location = 1 + problem.design.basis.shape[1]
-    return n_location + (model.fixed_scale is None) + len(model.form_names)
+    return n_location + (model.fixed_scale is None) + len(model.shape_names)
 
 
 def bic(height: float, problem: Problem) -> float:

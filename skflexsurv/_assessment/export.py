@@ -7,7 +7,7 @@ import numpy as np
 
 from skflexsurv._assessment.passes import block_log_likelihood, map_blocks
 from skflexsurv._data.limits import MAX_CELLS
-from skflexsurv._inference.problem import Fit
+from skflexsurv._model.problem import Fit
 
 if TYPE_CHECKING:
     from xarray import DataTree

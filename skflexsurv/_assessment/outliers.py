@@ -13,8 +13,8 @@ import pandas as pd
 from skflexsurv._assessment.passes import ByVariance, row_statistics, tiles
 from skflexsurv._blocks import log_mean_exp
 from skflexsurv._data.observations import Censoring, Observations
-from skflexsurv._inference.draws import Draws
-from skflexsurv._inference.problem import Fit
+from skflexsurv._model.draws import Draws
+from skflexsurv._model.problem import Fit
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._mixings import NoMixing
 from skflexsurv.families._rate_mixture import RateMixtureErrors

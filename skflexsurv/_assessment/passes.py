@@ -7,9 +7,9 @@ from joblib import Parallel, delayed
 
 from skflexsurv._blocks import TILE_SIZE, blocks
 from skflexsurv._data.observations import Observations
-from skflexsurv._inference.draws import Draws
-from skflexsurv._inference.likelihood import pointwise_log_likelihood
-from skflexsurv._inference.problem import Fit, Problem
+from skflexsurv._model.draws import Draws
+from skflexsurv._model.likelihood import pointwise_log_likelihood
+from skflexsurv._model.problem import Fit, Problem
 from skflexsurv._threads import serial_blas
 from skflexsurv._typing import FloatArray, IntArray
 

@@ -12,8 +12,8 @@ from skflexsurv._assessment.passes import (
 )
 from skflexsurv._blocks import log_mean_exp
 from skflexsurv._data.observations import Observations
-from skflexsurv._inference.draws import Draws
-from skflexsurv._inference.problem import Fit
+from skflexsurv._model.draws import Draws
+from skflexsurv._model.problem import Fit
 from skflexsurv._typing import FloatArray
 
 # Smoothing changes only the largest importance ratios. It is skipped where none is

@@ -6,8 +6,8 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from skflexsurv._inference.draws import Draws
-from skflexsurv._inference.problem import Fit
+from skflexsurv._model.draws import Draws
+from skflexsurv._model.problem import Fit
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._errors import ErrorModel
 from skflexsurv.families._mixings import LogNormalMixing

@@ -44,6 +44,8 @@ class Observations:
         Frequency weights, zero allowed.
     log_time : bool
         Whether the bounds are logarithms of the user's values.
+    background_hazard : ndarray or None
+        The population's hazard at each row's time, for each unit of the user's time.
     """
 
     lower: FloatArray
@@ -51,17 +53,20 @@ class Observations:
     entry: FloatArray
     weight: FloatArray
     log_time: bool
+    background_hazard: FloatArray | None = None
 
     def __len__(self) -> int:
         return len(self.lower)
 
     def __getitem__(self, rows: slice | IntArray | BoolArray) -> Self:
+        background = self.background_hazard
         return replace(
             self,
             lower=self.lower[rows],
             upper=self.upper[rows],
             entry=self.entry[rows],
             weight=self.weight[rows],
+            background_hazard=None if background is None else background[rows],
         )
 
     @cached_property

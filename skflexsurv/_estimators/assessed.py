@@ -13,10 +13,10 @@ from skflexsurv._assessment import criteria, export, outliers, residuals, summar
 from skflexsurv._assessment.passes import ByVariance
 from skflexsurv._assessment.pointwise import Pointwise, pointwise
 from skflexsurv._data.propriety import Obstacle, prove_propriety
-from skflexsurv._inference.draws import Draws
-from skflexsurv._inference.optimum import maximise
-from skflexsurv._inference.problem import Fit
 from skflexsurv._inference.sampling import sample_posterior
+from skflexsurv._model.draws import Draws
+from skflexsurv._model.optimum import maximise
+from skflexsurv._model.problem import Fit
 from skflexsurv._prediction.arguments import read_level
 from skflexsurv._prediction.posterior import Posterior
 from skflexsurv._threads import serial_blas

@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import r2_score
 
 from skflexsurv._data.observations import Censoring, Observations
-from skflexsurv._inference.problem import Fit
+from skflexsurv._model.problem import Fit
+from skflexsurv._nonparametric.concordance import concordance
 from skflexsurv._prediction import SurvivalCurves, arguments, evaluation
-from skflexsurv._prediction.concordance import concordance
 from skflexsurv._prediction.evaluation import numerical
 from skflexsurv._prediction.methods import Context
 from skflexsurv._prediction.posterior import Posterior

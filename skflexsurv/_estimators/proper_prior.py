@@ -6,7 +6,7 @@ The constants come from ``tests/benchmarks/prior_constants.py``.
 import numpy as np
 
 from skflexsurv._data.observations import Censoring, Observations, winsorise
-from skflexsurv._inference.problem import NormalPrior
+from skflexsurv._model.problem import NormalPrior
 from skflexsurv.families._priors import InverseGammaPrior
 
 SKEW_PRIOR = (2.0, 2.0)

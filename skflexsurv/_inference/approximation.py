@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from skflexsurv._inference.loose import loose_rows, slide
-from skflexsurv._inference.posterior import LogPosterior
+from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._typing import FloatArray
 
 Objective = Callable[[FloatArray], tuple[FloatArray, FloatArray]]
@@ -56,7 +56,7 @@ def approximate(posterior: LogPosterior) -> Normal:
 
 def has_vague_scale(posterior: LogPosterior, normal: Normal) -> bool:
     """Tell whether the data say so little of the scale that the prior must hold it."""
-    problem, at = posterior.problem, posterior.n_form
+    problem, at = posterior.problem, posterior.n_shapes
     held = problem.location_prior is not None and problem.model.fixed_scale is None
     return held and bool(normal.factor[at, at] > VAGUE)
 
@@ -77,7 +77,7 @@ def may_have_a_twin(posterior: LogPosterior, normal: Normal) -> bool:
 
 def _first_guess(posterior: LogPosterior) -> FloatArray:
     precision = np.full(posterior.dimension, 1 + posterior.n_events)
-    precision[: posterior.n_form] = 1 + posterior.n_events / 10
+    precision[: posterior.n_shapes] = 1 + posterior.n_events / 10
     precision[posterior.n_lead :] += posterior.coef_precision
     return np.diag(precision**-0.5)
 
@@ -135,9 +135,9 @@ def _with_volume(posterior: LogPosterior) -> Objective:
     def objective(points: FloatArray) -> tuple[FloatArray, FloatArray]:
         value, gradient = posterior.with_gradient(points)
         lead = (points[:n_lead, None] + steps).reshape(n_lead, -1)
-        _, scale, form, _ = posterior.from_lead(lead)
+        _, scale, shapes, _ = posterior.from_lead(lead)
         precision = np.append(posterior.coef_precision, 0.0)[:, None]
-        width = scale / posterior.unit * posterior.problem.model.location_width(form)
+        width = scale / posterior.unit * posterior.problem.model.location_width(shapes)
         volume = -0.5 * np.log(information / width**2 + precision).sum(axis=0)
         volume = volume.reshape(n_lead + 1, -1)
         gradient[:n_lead] += np.nan_to_num(volume[1:] - volume[0]) / _STEP

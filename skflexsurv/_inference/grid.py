@@ -11,8 +11,8 @@ from skflexsurv._inference.approximation import (
     has_vague_scale,
     triangular,
 )
-from skflexsurv._inference.posterior import LogPosterior
 from skflexsurv._inference.propagation import Conditionals, Propagation
+from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._typing import FloatArray
 
 DEPTH = 8.0  # the grid ends where the log density has fallen by this much
@@ -48,7 +48,7 @@ def find_grid(posterior: LogPosterior, normal: Normal) -> Grid | None:
     held = proper and posterior.n_coef > max(posterior.n_events / 2, _FEW_COEFFICIENTS)
     if held and posterior.n_coef > _MOST_HELD:
         return None
-    forms, _ = model.constrain(np.zeros((posterior.n_form, 2)), np.array([1.0, 2.0]))
+    forms, _ = model.constrain(np.zeros((posterior.n_shapes, 2)), np.array([1.0, 2.0]))
     tied = np.ptp(forms, axis=1).any() and posterior.problem.X.size < _SMALL
     fixed = model.fixed_scale is not None
     if not (held or tied or fixed or has_vague_scale(posterior, normal)):

@@ -11,13 +11,13 @@ import math
 import numpy as np
 
 from skflexsurv._inference.approximation import has_vague_scale, may_have_a_twin
-from skflexsurv._inference.posterior import LogPosterior
 from skflexsurv._inference.proposal import Proposal
 from skflexsurv._inference.sample import Promise, Sample
 from skflexsurv._inference.slices import Slices
 from skflexsurv._inference.surrogate import Target
 from skflexsurv._inference.walls import wall_distance
 from skflexsurv._inference.weights import Weighted
+from skflexsurv._model.posterior import LogPosterior
 
 _CHEAP_ROWS = 1500  # below this, fixed costs outweigh a few thousand more proposals
 _MOST_PROPOSALS_PER_DRAW = 100

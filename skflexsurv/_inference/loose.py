@@ -6,7 +6,7 @@ the prior, cut off on one side.
 
 import numpy as np
 
-from skflexsurv._inference.posterior import LogPosterior
+from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._typing import FloatArray
 
 _MOST_ROWS = 48

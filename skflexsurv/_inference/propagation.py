@@ -15,10 +15,10 @@ import numpy as np
 from skflexsurv._blocks import blocks
 from skflexsurv._data.observations import Censoring
 from skflexsurv._inference.approximation import Normal
-from skflexsurv._inference.likelihood import log_factor
-from skflexsurv._inference.posterior import LogPosterior
 from skflexsurv._inference.sites import N_NODES, Projections, Sites
-from skflexsurv._inference.total_likelihood import Shard
+from skflexsurv._model.likelihood import log_factor
+from skflexsurv._model.posterior import LogPosterior
+from skflexsurv._model.total_likelihood import Shard
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._errors import ErrorDistribution
 
@@ -94,7 +94,7 @@ class Propagation:
 
     def __init__(self, posterior: LogPosterior, pinned: bool) -> None:
         self.pinned = pinned
-        self.n_held = posterior.n_lead - 1 if pinned else posterior.n_form
+        self.n_held = posterior.n_lead - 1 if pinned else posterior.n_shapes
         self.posterior, self._model = posterior, posterior.problem.model
         self._shards = posterior.likelihood.shards
         self._prior_mean, self._prior_weight = posterior.linear_prior
@@ -186,11 +186,13 @@ class Propagation:
         """Return the moved sites, and the sums of `Projections.match`."""
         inverse = _project(state, self._columns[-1])
         # Each node counts as a draw: at the mean scale, or at the node's own.
-        free = np.tile(state.free.T[: self.posterior.n_form], N_NODES)
+        free = np.tile(state.free.T[: self.posterior.n_shapes], N_NODES)
         scale = np.tile(1 / state.mean[:, 0], N_NODES)
         scales = np.abs(1 / inverse.nodes.ravel())
-        form, log_prior = self._model.constrain(np.tile(free, 2), np.r_[scale, scales])
-        errors = self._model.errors(form[:, : len(scale)])
+        shapes, log_prior = self._model.constrain(
+            np.tile(free, 2), np.r_[scale, scales]
+        )
+        errors = self._model.errors(shapes[:, : len(scale)])
         by_scale = log_prior[len(scale) :] - self._power * np.log(scales)
         spread = np.tile(((prior.jacobian @ state.root) ** 2).sum(axis=(1, 2)), N_NODES)
         by_scale -= spread / 2 * ((scales / scale) ** 2 - 1)

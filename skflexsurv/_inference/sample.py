@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from skflexsurv._inference.draws import Draws
+from skflexsurv._model.draws import Draws
 from skflexsurv._typing import BoolArray, FloatArray, IntArray
 
 _FEWEST_CHECKED = 1000  # the ESS of fewer draws is too noisy to judge by

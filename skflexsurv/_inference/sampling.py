@@ -9,7 +9,6 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from skflexsurv._inference.approximation import approximate
-from skflexsurv._inference.draws import Draws
 from skflexsurv._inference.grid import find_grid
 from skflexsurv._inference.independence import (
     Batches,
@@ -17,9 +16,6 @@ from skflexsurv._inference.independence import (
     sample_from_slices,
 )
 from skflexsurv._inference.loose import loose_rows
-from skflexsurv._inference.posterior import LogPosterior
-from skflexsurv._inference.problem import Fit, Problem
-from skflexsurv._inference.progress import Progress
 from skflexsurv._inference.proposal import Proposal
 from skflexsurv._inference.sample import Promise, Sample, Shortfall
 from skflexsurv._inference.slices import Slices
@@ -27,6 +23,10 @@ from skflexsurv._inference.surrogate import cheapest_target
 from skflexsurv._inference.transport import Transport
 from skflexsurv._inference.walkers import FEW_DIMENSIONS
 from skflexsurv._inference.walking import sample_hmc, walk_on_slices, warm_up
+from skflexsurv._model.draws import Draws
+from skflexsurv._model.posterior import LogPosterior
+from skflexsurv._model.problem import Fit, Problem
+from skflexsurv._progress import Progress
 from skflexsurv._threads import serial_blas
 from skflexsurv._typing import FloatArray
 from skflexsurv.exceptions import ImproperPosteriorError
@@ -153,7 +153,7 @@ def _describe(
         label = f"x{column}" if feature_names is None else feature_names[column]
         name = f"the coefficient of {label!r}"
     remedies = ['sampler="auto"'] * (sampler != "auto")
-    if "skew" in problem.model.form_names:
+    if "skew" in problem.model.shape_names:
         remedies.append("a fixed skew, or one kept from ±1 by skew_prior=(2, 2)")
     if problem.location_prior is None:
         remedies.append("the proper prior, such as coef_prior=2.5")

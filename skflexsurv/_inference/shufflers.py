@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skflexsurv._inference.posterior import LogPosterior
+from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._typing import BoolArray, FloatArray
 
 MOST_SHUFFLES = 30

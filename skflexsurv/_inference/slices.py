@@ -9,10 +9,10 @@ from scipy.interpolate import CubicSpline
 from skflexsurv._blocks import blocks
 from skflexsurv._inference.approximation import triangular
 from skflexsurv._inference.grid import DEPTH, Grid
-from skflexsurv._inference.posterior import LogPosterior
 from skflexsurv._inference.propagation import Conditionals
 from skflexsurv._inference.proposal import GuardedStudent
 from skflexsurv._inference.spikes import Spiked
+from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._typing import FloatArray, IntArray
 
 _CELLS_A_STEP = 6

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from skflexsurv._inference.approximation import Normal, curvature
-from skflexsurv._inference.posterior import LogPosterior
+from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._typing import FloatArray
 
 Target = Callable[[FloatArray], FloatArray]

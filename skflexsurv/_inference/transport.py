@@ -15,8 +15,8 @@ import numpy as np
 from skflexsurv._inference.approximation import Normal
 from skflexsurv._inference.layer import Layer
 from skflexsurv._inference.loose import loose_rows
-from skflexsurv._inference.posterior import LogPosterior
 from skflexsurv._inference.warp import weighted_quantiles
+from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._typing import FloatArray
 
 _KNOT_LEVELS = np.array([0.002, 0.03, 0.2, 0.5, 0.8, 0.97, 0.998])
@@ -37,7 +37,7 @@ class Transport:
     @classmethod
     def from_normal(cls, posterior: LogPosterior, normal: Normal) -> Self:
         """Return the map onto the normal approximation."""
-        n_pivots = max(posterior.n_form, 1)
+        n_pivots = max(posterior.n_shapes, 1)
         edges = sorted({*range(n_pivots + 1), posterior.n_lead, posterior.dimension})
         blocks = [slice(*edge) for edge in pairwise(edges)]
         sd = np.linalg.norm(normal.factor[:n_pivots], axis=1)
@@ -50,7 +50,7 @@ class Transport:
         loose = self.loose
         if loose is None:
             loose = loose_rows(self.posterior, *self.normal, looseness=0.3)
-        pivots = points[: max(self.posterior.n_form, 1)]
+        pivots = points[: max(self.posterior.n_shapes, 1)]
         levels = _WIDE_KNOT_LEVELS if self.posterior.is_wide else _KNOT_LEVELS
         knots = np.array([weighted_quantiles(row, weight, levels) for row in pivots])
         knots += 1e-9 * np.arange(len(levels))  # repeated points can tie

@@ -62,19 +62,19 @@ def walk_on_slices(
     posterior, n_kept = slices.posterior, promise.n_sampled
     count = _count(transport, 100_000, most=200)
     forms = slices.forms(count, rng)
-    n_form = len(forms)
+    n_shapes = len(forms)
     centre, spread = forms.mean(axis=1, keepdims=True), forms.std(axis=1, keepdims=True)
 
     def place(position: FloatArray) -> tuple[FloatArray, FloatArray]:
-        return slices.place(centre + spread * position[:n_form], position[n_form:])
+        return slices.place(centre + spread * position[:n_shapes], position[n_shapes:])
 
     start = rng.standard_normal((posterior.dimension, count))
-    start[:n_form] = (forms - centre) / spread
+    start[:n_shapes] = (forms - centre) / spread
     walkers = Shufflers(posterior, place, start, rng)
     misfit = max(-np.log(slices.efficiency), 4)  # about the variance of a log weight
     walkers.least_angle = _BOLDNESS / misfit
     walkers.shuffles = min(int(3 * misfit), MOST_SHUFFLES)
-    walkers.settle(_SETTLING_SWEEPS, n_form)
+    walkers.settle(_SETTLING_SWEEPS, n_shapes)
     walkers.run(_SETTLING_SWEEPS, count)
     sweeps, last = _window(walkers, promise, n_kept)
     kept, total = np.vstack(walkers.run(sweeps, n_kept)), sweeps

@@ -8,8 +8,8 @@ neither the weights nor the ESS show that it is missing.
 
 import numpy as np
 
-from skflexsurv._inference.posterior import LogPosterior
 from skflexsurv._inference.warp import weighted_quantiles
+from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._typing import FloatArray
 
 _EDGES = np.array([0.002, 0.998])

@@ -7,7 +7,7 @@ summed once, and a row adds only its part of the last.
 
 import numpy as np
 
-from skflexsurv._inference.draws import Draws
+from skflexsurv._model.draws import Draws
 from skflexsurv._prediction.mixture import draw_blocks, median_error
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._rate_mixture import RateMixtureErrors

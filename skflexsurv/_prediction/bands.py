@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from skflexsurv._blocks import TILE_SIZE, blocks
-from skflexsurv._inference.draws import Draws
+from skflexsurv._model.draws import Draws
 from skflexsurv._prediction.lattice import Lattice, Line
 from skflexsurv._prediction.mixture import draw_blocks
 from skflexsurv._typing import FloatArray

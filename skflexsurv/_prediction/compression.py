@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from skflexsurv._blocks import TILE_SIZE, blocks
-from skflexsurv._inference.draws import Draws
+from skflexsurv._model.draws import Draws
 from skflexsurv._prediction.mixture import median_error
 from skflexsurv._typing import FloatArray
 
@@ -96,7 +96,7 @@ class Compressor:
                 draws.coef,
                 draws.location(centre[None]) + median_error(draws),
                 np.log(draws.scale),
-                draws.model.unconstrain(draws.form, draws.scale),
+                draws.model.unconstrain(draws.shapes, draws.scale),
             ]
         )
         self._mean = coordinates.mean(axis=1, keepdims=True)
@@ -116,8 +116,10 @@ class Compressor:
     def _to_draws(self, coordinates: FloatArray) -> Draws:
         coef, rest = np.split(coordinates, [len(self._centre)])
         scale = np.exp(rest[1])
-        form = self._model.constrain(rest[2:], scale)[0]
-        at_median = Draws(self._model, rest[0] - self._centre @ coef, coef, scale, form)
+        shapes = self._model.constrain(rest[2:], scale)[0]
+        at_median = Draws(
+            self._model, rest[0] - self._centre @ coef, coef, scale, shapes
+        )
         return replace(
             at_median, intercept=at_median.intercept - median_error(at_median)
         )

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.sparse import csr_array
 
 from skflexsurv._blocks import TILE_SIZE, blocks
-from skflexsurv._inference.draws import Draws
+from skflexsurv._model.draws import Draws
 from skflexsurv._prediction.mixture import TILE_DRAWS, draw_blocks, log_h_of_mean
 from skflexsurv._typing import FloatArray, IntArray
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from skflexsurv._blocks import TILE_SIZE, blocks, log_mean_exp
-from skflexsurv._inference.draws import Draws
+from skflexsurv._model.draws import Draws
 from skflexsurv._typing import BoolArray, FloatArray, IntArray
 
 # The families' tables are quickest with many points for each draw, so a tile holds no

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from skflexsurv._inference.storage import from_state, to_state
 from skflexsurv._prediction.derived import Average, Residual
 from skflexsurv._prediction.law import Law
 from skflexsurv._prediction.posterior import Posterior
 from skflexsurv._prediction.rows import Rows
+from skflexsurv._storage import from_state, to_state
 
 
 def law_to_state(law: Law) -> dict[str, Any]:

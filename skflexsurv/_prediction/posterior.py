@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 
 from skflexsurv._blocks import blocks
 from skflexsurv._data.design import Design
-from skflexsurv._inference.draws import Draws
+from skflexsurv._model.draws import Draws
 from skflexsurv._prediction.compression import HAZARD_SIZES, Compressor, whiten
 from skflexsurv._prediction.probes import (
     BodyProbes,
@@ -77,13 +77,13 @@ class Posterior:
     ) -> None:
         self.usual_radius = usual_radius
         # Rounding follows the memory layout, which pickling must not change.
-        arrays = draws.intercept, draws.coef, draws.scale, draws.form
+        arrays = draws.intercept, draws.coef, draws.scale, draws.shapes
         self.draws = draws = Draws(draws.model, *map(np.ascontiguousarray, arrays))
         self.centre = centre
         self._few = draws[:: max(len(draws) // 16, 1)]
         lower, upper = (self._error_quantile(q) for q in (0.25, 0.75))
         self.spread = float(np.median(upper - lower))
-        widths = draws.model.location_width(draws.form)
+        widths = draws.model.location_width(draws.shapes)
         self.short_side = float(np.quantile(widths, 0.15) ** 2)
         self.unit = 1.0 if log_time else self.spread
         self.difference_step = 1e-5 * min(self.spread, 1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skflexsurv._inference.draws import Draws
+from skflexsurv._model.draws import Draws
 from skflexsurv._prediction.mixture import log_h_of_level, mixture_log_h
 from skflexsurv._prediction.roots import solve
 from skflexsurv._typing import FloatArray
@@ -43,7 +43,7 @@ def probe_offsets(draws: Draws) -> FloatArray:
     correlation = coef @ coef.T / len(draws)
     variance, axes = np.linalg.eigh(correlation)
     root = axes * np.sqrt(variance.clip(0)) @ axes.T
-    errors = np.vstack([np.log(draws.scale), draws.form[:1].argsort().argsort()])
+    errors = np.vstack([np.log(draws.scale), draws.shapes[:1].argsort().argsort()])
     noise = np.random.default_rng(0).normal(size=(_N_PROBES, len(coef)))
     targets = np.vstack([errors[np.ptp(errors, axis=1) > 0] @ coef.T, noise @ root.T])
     moves = np.linalg.lstsq(correlation, targets.T)[0].T

@@ -9,8 +9,8 @@ import numpy as np
 
 from skflexsurv._blocks import TILE_SIZE, blocks, log_mean_exp
 from skflexsurv._data.observations import Observations
-from skflexsurv._inference.draws import Draws
-from skflexsurv._inference.likelihood import pointwise_log_likelihood
+from skflexsurv._model.draws import Draws
+from skflexsurv._model.likelihood import pointwise_log_likelihood
 from skflexsurv._prediction import areas, bands, lattice
 from skflexsurv._prediction.interpolation import with_slopes
 from skflexsurv._prediction.law import Law

@@ -22,7 +22,7 @@ class Baseline(Family):
     A subclass needs only `logpdf`. The density must be symmetric, with its mode at
     zero, and the theorems on propriety assume a scale mixture of normals. Methods
     are given arrays of ``x >= 0``, which they must not change, and return new arrays.
-    ``*form`` is empty except for Student's t with an estimated ``df``, so a subclass
+    ``*shapes`` is empty except for Student's t with an estimated ``df``, so a subclass
     can leave it out.
 
     Attributes
@@ -48,20 +48,20 @@ class Baseline(Family):
     tabulated: ClassVar[tuple[str, ...]] = ("logpdf", "logsf")
 
     @abstractmethod
-    def logpdf(self, x: FloatArray, *form: FloatArray) -> FloatArray:
+    def logpdf(self, x: FloatArray, *shapes: FloatArray) -> FloatArray:
         """Return the log density at ``x >= 0``."""
 
-    def logsf(self, x: FloatArray, *form: FloatArray) -> FloatArray:
+    def logsf(self, x: FloatArray, *shapes: FloatArray) -> FloatArray:
         """Return the log probability above ``x >= 0``; by default, by quadrature."""
 
         def log_integrand(
-            u: FloatArray, x: FloatArray, *form: FloatArray
+            u: FloatArray, x: FloatArray, *shapes: FloatArray
         ) -> FloatArray:
-            return u + self.logpdf(x + np.exp(u), *form)
+            return u + self.logpdf(x + np.exp(u), *shapes)
 
-        return log_integral(log_integrand, _REACH, x, *form)
+        return log_integral(log_integrand, _REACH, x, *shapes)
 
-    def absolute_moment(self, order: float, *form: FloatArray) -> FloatArray:
+    def absolute_moment(self, order: float, *shapes: FloatArray) -> FloatArray:
         """Return the mean of ``abs(x) ** order``; by default, by quadrature."""
         if order >= self.tail_index:
             return np.array(np.inf)
@@ -92,14 +92,14 @@ class Normal(Baseline):
     any_power = True
     tabulated = ("logsf",)
 
-    def logpdf(self, x: FloatArray, *form: FloatArray) -> FloatArray:
+    def logpdf(self, x: FloatArray, *shapes: FloatArray) -> FloatArray:
         """Return the log density at ``x >= 0``."""
         result = -0.5 * x
         result *= x
         result -= HALF_LOG_2PI
         return result
 
-    def logsf(self, x: FloatArray, *form: FloatArray) -> FloatArray:
+    def logsf(self, x: FloatArray, *shapes: FloatArray) -> FloatArray:
         """Return the log probability above ``x >= 0``."""
         return special.log_ndtr(-x)
 
@@ -113,7 +113,7 @@ class Logistic(Baseline):
     any_power = True
     tabulated = ()
 
-    def logpdf(self, x: FloatArray, *form: FloatArray) -> FloatArray:
+    def logpdf(self, x: FloatArray, *shapes: FloatArray) -> FloatArray:
         """Return the log density at ``x >= 0``."""
         result = np.asarray(-x, dtype=float)
         np.exp(result, out=result)
@@ -122,7 +122,7 @@ class Logistic(Baseline):
         result -= x
         return result
 
-    def logsf(self, x: FloatArray, *form: FloatArray) -> FloatArray:
+    def logsf(self, x: FloatArray, *shapes: FloatArray) -> FloatArray:
         """Return the log probability above ``x >= 0``."""
         result = np.asarray(-x, dtype=float)
         odds = np.asarray(np.exp(result))
@@ -139,11 +139,11 @@ class Laplace(Baseline):
     any_power = True
     tabulated = ()
 
-    def logpdf(self, x: FloatArray, *form: FloatArray) -> FloatArray:
+    def logpdf(self, x: FloatArray, *shapes: FloatArray) -> FloatArray:
         """Return the log density at ``x >= 0``."""
         return -_LOG_2 - x
 
-    def logsf(self, x: FloatArray, *form: FloatArray) -> FloatArray:
+    def logsf(self, x: FloatArray, *shapes: FloatArray) -> FloatArray:
         """Return the log probability above ``x >= 0``."""
         return self.logpdf(x)
 
@@ -181,16 +181,16 @@ class StudentT(Baseline):
             check_number("df, unless it is 'estimate',", self.df)
         check_number("df_prior", self.df_prior)
 
-    def _df(self, form: tuple[FloatArray, ...]) -> FloatArray:
-        if not form and self.df == "estimate":
+    def _df(self, shapes: tuple[FloatArray, ...]) -> FloatArray:
+        if not shapes and self.df == "estimate":
             raise ValueError(
                 "df is to be estimated: give it a value, as StudentT(df=4)."
             )
-        return np.asarray(form[0] if form else self.df, dtype=float)
+        return np.asarray(shapes[0] if shapes else self.df, dtype=float)
 
-    def logpdf(self, x: FloatArray, *form: FloatArray) -> FloatArray:
+    def logpdf(self, x: FloatArray, *shapes: FloatArray) -> FloatArray:
         """Return the log density at ``x >= 0``."""
-        df = self._df(form)
+        df = self._df(shapes)
         result = np.asarray(x * (1 / df))
         result *= x
         np.log1p(result, out=result)
@@ -198,9 +198,9 @@ class StudentT(Baseline):
         result += _log_t_peak(df)
         return result
 
-    def logsf(self, x: FloatArray, *form: FloatArray) -> FloatArray:
+    def logsf(self, x: FloatArray, *shapes: FloatArray) -> FloatArray:
         """Return the log probability above ``x >= 0``."""
-        x, df = np.broadcast_arrays(x, self._df(form))
+        x, df = np.broadcast_arrays(x, self._df(shapes))
         result = np.empty(x.shape)
         near = x < 20
         result[near] = np.log(special.stdtr(df[near], -x[near]))
@@ -213,9 +213,9 @@ class StudentT(Baseline):
         return result
 
     @np.errstate(all="ignore")
-    def absolute_moment(self, order: float, *form: FloatArray) -> FloatArray:
+    def absolute_moment(self, order: float, *shapes: FloatArray) -> FloatArray:
         """Return the mean of ``abs(x) ** order``."""
-        df, half = self._df(form), order / 2
+        df, half = self._df(shapes), order / 2
         ratio = special.poch(0.5, half) / special.poch(df / 2 - half, half)
         return np.where(df > order, df**half * ratio, np.inf)
 
@@ -266,7 +266,7 @@ class GeneralizedHyperbolic(Baseline):
                 "bring p nearer to zero, or raise a."
             )
 
-    def logpdf(self, x: FloatArray, *form: FloatArray) -> FloatArray:
+    def logpdf(self, x: FloatArray, *shapes: FloatArray) -> FloatArray:
         """Return the log density at ``x >= 0``."""
         order, radius = self.p - 0.5, np.hypot(1, x)
         return (

@@ -78,19 +78,19 @@ class ErrorModel(ABC):
 
     Attributes
     ----------
-    form_names : tuple of str
-        The estimated form parameters, in the order of the rows of ``form``. The one
+    shape_names : tuple of str
+        The estimated form parameters, in the order of the rows of ``shapes``. The one
         that bends the posterior most (skew, theta) comes first.
     fixed_scale : float or None
         The scale, where it is not estimated.
     """
 
-    form_names: tuple[str, ...]
+    shape_names: tuple[str, ...]
     fixed_scale: float | None
 
     @abstractmethod
-    def errors(self, form: FloatArray) -> ErrorDistribution:
-        """Return the error distribution at ``form``, of shape (names, draws)."""
+    def errors(self, shapes: FloatArray) -> ErrorDistribution:
+        """Return the error distribution at ``shapes``, of shape (names, draws)."""
 
     @abstractmethod
     def constrain(
@@ -104,17 +104,17 @@ class ErrorModel(ABC):
         """
 
     @abstractmethod
-    def unconstrain(self, form: FloatArray, scale: FloatArray) -> FloatArray:
+    def unconstrain(self, shapes: FloatArray, scale: FloatArray) -> FloatArray:
         """Invert `constrain`, to finite values."""
 
     @abstractmethod
-    def report(self, form: FloatArray, scale: FloatArray) -> dict[str, FloatArray]:
+    def report(self, shapes: FloatArray, scale: FloatArray) -> dict[str, FloatArray]:
         """Return the estimated parameters as users see them, by name."""
 
     @abstractmethod
     def report_fixed(self) -> dict[str, float]:
         """Return the parameters that are held fixed, likewise."""
 
-    def location_width(self, form: FloatArray) -> FloatArray:
+    def location_width(self, shapes: FloatArray) -> FloatArray:
         """Return how the coefficients' posterior sd grows with the form, roughly."""
-        return np.ones(form.shape[1])
+        return np.ones(shapes.shape[1])

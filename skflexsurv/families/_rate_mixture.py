@@ -48,9 +48,9 @@ class RateMixtureErrors(ErrorDistribution):
         if self.exact or not self.mixing.tabulated:
             return _exact_log_term(self.mixing, k, z, self.theta)
         table = cached_table((self.mixing._key(), k), lambda: _tabulate(self.mixing, k))
-        form = (self.theta,) if self.mixing.has_theta else ()
+        shapes = (self.theta,) if self.mixing.has_theta else ()
         standard = z + self.mixing._log_centre(self.theta)
-        return table(standard * (1 / self.mixing._spread(self.theta)), *form)
+        return table(standard * (1 / self.mixing._spread(self.theta)), *shapes)
 
     def logpdf(self, z: FloatArray) -> FloatArray:
         return self._log_term(1, z)
@@ -100,13 +100,13 @@ def _exact_log_term(
 
 
 def _tabulate(mixing: Mixing, k: int) -> Table:
-    def exact(standard: FloatArray, *form: FloatArray) -> FloatArray:
-        theta = form[0] if form else np.ones(1)
+    def exact(standard: FloatArray, *shapes: FloatArray) -> FloatArray:
+        theta = shapes[0] if shapes else np.ones(1)
         z = standard * mixing._spread(theta) - mixing._log_centre(theta)
         return _exact_log_term(mixing, k, z, theta)
 
-    form_axis = mixing._log_theta_axis if mixing.has_theta else None
-    return Table(exact, float(k), _AXIS, form_axis)
+    shape_axis = mixing._log_theta_axis if mixing.has_theta else None
+    return Table(exact, float(k), _AXIS, shape_axis)
 
 
 @np.errstate(all="ignore")
@@ -133,16 +133,16 @@ class RateMixtureModel(ErrorModel):
     cv_prior_mean: float
 
     @property
-    def form_names(self) -> tuple[str, ...]:  # type: ignore[override]
+    def shape_names(self) -> tuple[str, ...]:  # type: ignore[override]
         return ("theta",) if self.mixing.has_theta else ()
 
     @property
     def fixed_scale(self) -> float | None:  # type: ignore[override]
         return None if self.shape is None else 1 / self.shape
 
-    def errors(self, form: FloatArray) -> RateMixtureErrors:
-        theta = form[0] if self.mixing.has_theta else np.array(1.0)
-        return RateMixtureErrors(self.mixing, theta, form.shape[1])
+    def errors(self, shapes: FloatArray) -> RateMixtureErrors:
+        theta = shapes[0] if self.mixing.has_theta else np.array(1.0)
+        return RateMixtureErrors(self.mixing, theta, shapes.shape[1])
 
     @np.errstate(all="ignore")
     def constrain(
@@ -173,16 +173,16 @@ class RateMixtureModel(ErrorModel):
         return self.mixing._theta(within, scale), log_prior
 
     @np.errstate(all="ignore")
-    def unconstrain(self, form: FloatArray, scale: FloatArray) -> FloatArray:
+    def unconstrain(self, shapes: FloatArray, scale: FloatArray) -> FloatArray:
         bound = self.mixing.min_theta(scale)
-        excess = (form - bound) / np.where(bound > 0, bound, 1.0)
+        excess = (shapes - bound) / np.where(bound > 0, bound, 1.0)
         return np.log(excess.clip(np.exp(-FREE_LIMIT), np.exp(FREE_LIMIT)))
 
-    def report(self, form: FloatArray, scale: FloatArray) -> dict[str, FloatArray]:
+    def report(self, shapes: FloatArray, scale: FloatArray) -> dict[str, FloatArray]:
         values = {"shape": 1 / scale} if self.shape is None else {}
-        values.update(zip(self.form_names, form, strict=True))
+        values.update(zip(self.shape_names, shapes, strict=True))
         if values:
-            cv = coefficient_of_variation(self.mixing, scale, self.errors(form).theta)
+            cv = coefficient_of_variation(self.mixing, scale, self.errors(shapes).theta)
             if self.mixing.has_theta or np.isfinite(cv).all():
                 values["cv"] = cv
         return values

@@ -55,23 +55,23 @@ class Table:
 
     @np.errstate(all="ignore")
     def __init__(
-        self, exact: Kernel, ceiling: float, axis: Axis, log_form_axis: Axis | None
+        self, exact: Kernel, ceiling: float, axis: Axis, log_shape_axis: Axis | None
     ) -> None:
         self.exact, self.ceiling = exact, ceiling
-        self.axis, self.log_form_axis = axis, log_form_axis
-        if log_form_axis is None:
+        self.axis, self.log_shape_axis = axis, log_shape_axis
+        if log_shape_axis is None:
             splines = _spline_coefficients(np.log(ceiling - exact(axis.nodes()[None])))
         else:
-            z, form = np.meshgrid(axis.nodes(), np.exp(log_form_axis.nodes()))
-            values = np.log(ceiling - exact(z, form))
+            z, shapes = np.meshgrid(axis.nodes(), np.exp(log_shape_axis.nodes()))
+            values = np.log(ceiling - exact(z, shapes))
             splines = _spline_coefficients(_spline_coefficients(values.T).T)
         windows = np.lib.stride_tricks.sliding_window_view(splines, 4, axis=1)
         # A polynomial in z for each B-spline of the form: (power, spline, cell).
         self.coefficients = np.einsum("pk,sck->psc", _B_SPLINES, windows, order="C")
 
-    def __call__(self, z: FloatArray, *form: FloatArray) -> FloatArray:
+    def __call__(self, z: FloatArray, *shapes: FloatArray) -> FloatArray:
         cell, place = self.axis.locate(z)
-        coefficient = self._reader(cell, *form)
+        coefficient = self._reader(cell, *shapes)
         result = coefficient(3)
         for power in (2, 1, 0):
             result *= place
@@ -80,16 +80,18 @@ class Table:
         np.subtract(self.ceiling, result, out=result)
         if np.isnan(result.max(initial=0.0)):
             missing = np.isnan(result)
-            points = (np.broadcast_to(x, result.shape)[missing] for x in (z, *form))
+            points = (np.broadcast_to(x, result.shape)[missing] for x in (z, *shapes))
             result[missing] = self.exact(*points)
         return result
 
-    def _reader(self, cell: IntArray, *form: FloatArray) -> Callable[[int], FloatArray]:
+    def _reader(
+        self, cell: IntArray, *shapes: FloatArray
+    ) -> Callable[[int], FloatArray]:
         """Return a function that gives each point's coefficient of a power of z."""
-        if self.log_form_axis is None:
+        if self.log_shape_axis is None:
             return lambda power: _take(self.coefficients[power], cell)
 
-        first, place = self.log_form_axis.locate(np.log(form[0]))
+        first, place = self.log_shape_axis.locate(np.log(shapes[0]))
         square = place * place
         weights = _B_SPLINES.T @ [np.ones(len(place)), place, square, square * place]
         _, n_splines, n_cells = self.coefficients.shape

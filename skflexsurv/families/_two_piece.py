@@ -26,12 +26,12 @@ _LOG_DF_AXIS = Axis(0.0, 42.0, width=8.0, step=0.018)
 class TwoPieceErrors(ErrorDistribution):
     """The baseline stretched by ``1 - skew`` on the right and ``1 + skew`` on the left.
 
-    ``form`` holds the baseline's own parameters, and ``exact`` bypasses its tables.
+    ``shapes`` holds the baseline's own parameters, and ``exact`` bypasses its tables.
     """
 
     baseline: Baseline
     skew: FloatArray | float
-    form: tuple[FloatArray, ...]
+    shapes: tuple[FloatArray, ...]
     n_draws: int
     exact: bool = False
 
@@ -48,7 +48,7 @@ class TwoPieceErrors(ErrorDistribution):
             return getattr(self.baseline, name)
         return cached_table(
             (self.baseline._key(), name),
-            lambda: _tabulate(self.baseline, name, has_form=bool(self.form)),
+            lambda: _tabulate(self.baseline, name, has_shape=bool(self.shapes)),
         )
 
     def _fold(self, z: FloatArray) -> FloatArray:
@@ -59,7 +59,7 @@ class TwoPieceErrors(ErrorDistribution):
         return np.maximum(x, z * (-1 / (1 + self.skew)), out=x)
 
     def logpdf(self, z: FloatArray) -> FloatArray:
-        return self._log_density(self._fold(z), *self.form)
+        return self._log_density(self._fold(z), *self.shapes)
 
     def logsf(self, z: FloatArray) -> FloatArray:
         return self._log_beyond(z, 1)
@@ -70,7 +70,7 @@ class TwoPieceErrors(ErrorDistribution):
     def _log_beyond(self, z: FloatArray, side: int) -> FloatArray:
         """Return the log probability on one side of ``z``: 1 above, -1 below."""
         skew = side * self.skew
-        outer = self._log_tail(self._fold(z), *self.form)
+        outer = self._log_tail(self._fold(z), *self.shapes)
         inner = np.exp(outer)
         inner *= -1 - skew
         np.log1p(inner, out=inner)
@@ -78,7 +78,7 @@ class TwoPieceErrors(ErrorDistribution):
         return _select(z, side, outer, inner)
 
     def sf(self, z: FloatArray) -> FloatArray:
-        outer = self._log_tail(self._fold(z), *self.form)
+        outer = self._log_tail(self._fold(z), *self.shapes)
         np.exp(outer, out=outer)
         inner = outer * (-1 - self.skew)
         inner += 1
@@ -104,17 +104,17 @@ class TwoPieceErrors(ErrorDistribution):
 
     def _solve_tail(self, probability: FloatArray) -> FloatArray:
         """Invert the baseline's tail, on scales where it is nearly a straight line."""
-        width = _width(self.baseline, *self.form)
+        width = _width(self.baseline, *self.shapes)
 
         def log_hazard(v: FloatArray) -> FloatArray:
             x = width * np.expm1(np.abs(v))
-            return np.sign(v) * np.log(self._log_tail(x, *self.form) / np.log(0.5))
+            return np.sign(v) * np.log(self._log_tail(x, *self.shapes) / np.log(0.5))
 
         target = np.log(np.log(probability) / np.log(0.5))
         return width * np.expm1(solve_increasing(log_hazard, target, 0.7 * target))
 
     def mean(self) -> FloatArray:
-        moment = self.baseline.absolute_moment(1, *self.form) + np.zeros(self.n_draws)
+        moment = self.baseline.absolute_moment(1, *self.shapes) + np.zeros(self.n_draws)
         return -2 * self.skew * np.where(np.isfinite(moment), moment, np.nan)
 
 
@@ -130,28 +130,28 @@ def _select(
     return np.fmax(outer, inner, out=outer)
 
 
-def _width(baseline: Baseline, *form: FloatArray) -> FloatArray:
+def _width(baseline: Baseline, *shapes: FloatArray) -> FloatArray:
     """Return a length on which the baseline varies: 1 for the standard normal."""
-    return 0.4 * np.exp(-baseline.logpdf(np.zeros(1), *form))
+    return 0.4 * np.exp(-baseline.logpdf(np.zeros(1), *shapes))
 
 
-def _tabulate(baseline: Baseline, name: str, has_form: bool) -> Table:
-    def logpdf(x: FloatArray, *form: FloatArray) -> FloatArray:
-        return baseline.logpdf(np.abs(x), *form)
+def _tabulate(baseline: Baseline, name: str, has_shape: bool) -> Table:
+    def logpdf(x: FloatArray, *shapes: FloatArray) -> FloatArray:
+        return baseline.logpdf(np.abs(x), *shapes)
 
-    def logsf(x: FloatArray, *form: FloatArray) -> FloatArray:
-        tail = baseline.logsf(np.abs(x), *form)
+    def logsf(x: FloatArray, *shapes: FloatArray) -> FloatArray:
+        tail = baseline.logsf(np.abs(x), *shapes)
         return np.where(x < 0, np.log1p(-np.exp(tail)), tail)
 
-    if has_form:  # costly to build and to collapse, so no finer than Student's t needs
-        width, form_axis = 1.0, _LOG_DF_AXIS
+    if has_shape:  # costly to build and to collapse, so no finer than Student's t needs
+        width, shape_axis = 1.0, _LOG_DF_AXIS
         axis = Axis(0.0, 1e14, width=1.0, step=0.06)
     else:  # fine enough near zero for a cusp at the mode
-        width, form_axis = float(_width(baseline)[0]), None
+        width, shape_axis = float(_width(baseline)[0]), None
         axis = Axis(0.0, 1e14 * width, width=1e-4 * width, step=0.02)
     if name == "logsf":
-        return Table(logsf, 0.0, axis, form_axis)
-    return Table(logpdf, 1 + np.log(0.4 / width), axis, form_axis)
+        return Table(logsf, 0.0, axis, shape_axis)
+    return Table(logpdf, 1 + np.log(0.4 / width), axis, shape_axis)
 
 
 @dataclass(frozen=True)
@@ -170,7 +170,7 @@ class TwoPieceModel(ErrorModel):
     fixed_scale = None
 
     @property
-    def form_names(self) -> tuple[str, ...]:  # type: ignore[override]
+    def shape_names(self) -> tuple[str, ...]:  # type: ignore[override]
         return ("skew",) * (self.skew is None) + ("df",) * (self._df_prior is not None)
 
     @property
@@ -179,50 +179,50 @@ class TwoPieceModel(ErrorModel):
             return self.baseline.df_prior
         return None
 
-    def _skew(self, form: FloatArray) -> FloatArray | float:
-        return form[0] if self.skew is None else float(self.skew)
+    def _skew(self, shapes: FloatArray) -> FloatArray | float:
+        return shapes[0] if self.skew is None else float(self.skew)
 
-    def errors(self, form: FloatArray) -> TwoPieceErrors:
-        own = () if self._df_prior is None else (form[-1],)
-        return TwoPieceErrors(self.baseline, self._skew(form), own, form.shape[1])
+    def errors(self, shapes: FloatArray) -> TwoPieceErrors:
+        own = () if self._df_prior is None else (shapes[-1],)
+        return TwoPieceErrors(self.baseline, self._skew(shapes), own, shapes.shape[1])
 
     def constrain(
         self, free: FloatArray, scale: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
-        form = np.empty(free.shape)
+        shapes = np.empty(free.shape)
         log_prior = np.zeros(free.shape[1])
         if self.skew is None:
-            form[0], log_prior = constrain_skew(free[0], *self.skew_prior)
+            shapes[0], log_prior = constrain_skew(free[0], *self.skew_prior)
         if self._df_prior is not None:
-            form[-1], log_density = constrain_df(free[-1], self._df_prior)
+            shapes[-1], log_density = constrain_df(free[-1], self._df_prior)
             log_prior += log_density
         if isinstance(self.scale_prior, PowerPrior):
-            scale = self._reported_scale(form, scale)
-        return form, log_prior + self.scale_prior.log_density(scale)
+            scale = self._reported_scale(shapes, scale)
+        return shapes, log_prior + self.scale_prior.log_density(scale)
 
-    def unconstrain(self, form: FloatArray, scale: FloatArray) -> FloatArray:
-        free = np.empty(form.shape)
+    def unconstrain(self, shapes: FloatArray, scale: FloatArray) -> FloatArray:
+        free = np.empty(shapes.shape)
         if self.skew is None:
-            free[0] = unconstrain_skew(form[0], *self.skew_prior)
+            free[0] = unconstrain_skew(shapes[0], *self.skew_prior)
         if self._df_prior is not None:
-            free[-1] = unconstrain_df(form[-1], self._df_prior)
+            free[-1] = unconstrain_df(shapes[-1], self._df_prior)
         return free
 
-    def _reported_scale(self, form: FloatArray, scale: FloatArray) -> FloatArray:
+    def _reported_scale(self, shapes: FloatArray, scale: FloatArray) -> FloatArray:
         if self.parameterization == "epsilon":
             return scale
-        return scale * self.location_width(form)
+        return scale * self.location_width(shapes)
 
     def _reported_skew(self, skew: FloatArray) -> FloatArray:
         if self.parameterization == "epsilon":
             return skew
         return np.sqrt((1 - skew) / (1 + skew))
 
-    def report(self, form: FloatArray, scale: FloatArray) -> dict[str, FloatArray]:
-        values = {"scale": self._reported_scale(form, scale)}
-        values.update(zip(self.form_names, form, strict=True))
+    def report(self, shapes: FloatArray, scale: FloatArray) -> dict[str, FloatArray]:
+        values = {"scale": self._reported_scale(shapes, scale)}
+        values.update(zip(self.shape_names, shapes, strict=True))
         if self.skew is None:
-            values["skew"] = self._reported_skew(form[0])
+            values["skew"] = self._reported_skew(shapes[0])
         return values
 
     def report_fixed(self) -> dict[str, float]:
@@ -233,6 +233,6 @@ class TwoPieceModel(ErrorModel):
             values["df"] = float(self.baseline.df)
         return values
 
-    def location_width(self, form: FloatArray) -> FloatArray:
-        skew = self._skew(form) + np.zeros(form.shape[1])
+    def location_width(self, shapes: FloatArray) -> FloatArray:
+        skew = self._skew(shapes) + np.zeros(shapes.shape[1])
         return np.sqrt((1 - skew) * (1 + skew))

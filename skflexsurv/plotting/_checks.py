@@ -12,8 +12,8 @@ from scipy.special import ndtri
 
 from skflexsurv._comparison import compare
 from skflexsurv._data.observations import Censoring
+from skflexsurv._nonparametric.kaplan_meier import kaplan_meier
 from skflexsurv._prediction.drawing import axes_or_new
-from skflexsurv._prediction.kaplan_meier import kaplan_meier
 from skflexsurv._typing import BoolArray, FloatArray
 from skflexsurv.plotting._display import GUIDE, Display, fitted
 

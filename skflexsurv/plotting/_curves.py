@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 from skflexsurv._data.messages import name_rows
 from skflexsurv._data.targets import read_bounds
 from skflexsurv._estimators.unwrap import transform_to_final
+from skflexsurv._nonparametric.kaplan_meier import Steps, kaplan_meier
 from skflexsurv._prediction import SurvivalCurves, arguments
 from skflexsurv._prediction.drawing import MAX_LABELLED, Chart, axes_or_new
-from skflexsurv._prediction.kaplan_meier import Steps, kaplan_meier
 from skflexsurv.plotting._display import Display, fitted
 
 if TYPE_CHECKING:

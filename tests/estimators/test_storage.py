@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skflexsurv import BayesianTwoPieceAFT, RMWAFTRegressor
-from skflexsurv._inference import storage
+from skflexsurv import _storage as storage
 from skflexsurv.families import BASELINES, MIXINGS
 from tests.estimators.cases import (
     CLASSES,

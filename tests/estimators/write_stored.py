@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from skflexsurv import BayesianTwoPieceAFT, BayesianTwoPieceRegressor, RMWAFTRegressor
-from skflexsurv._inference.storage import FORMAT
+from skflexsurv._storage import FORMAT
 from skflexsurv.datasets import make_rmw_survival, make_two_piece_survival
 from skflexsurv.families import StudentT
 

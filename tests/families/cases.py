@@ -50,5 +50,5 @@ every_model = pytest.mark.parametrize("model", MODELS.values(), ids=list(MODELS)
 def errors_at(model, free):
     """Return the errors with each form parameter at the given free coordinates."""
     free = np.asarray(free, dtype=float)
-    stacked = np.tile(free, (len(model.form_names), 1))
+    stacked = np.tile(free, (len(model.shape_names), 1))
     return model.errors(model.constrain(stacked, np.full(len(free), 0.7))[0])

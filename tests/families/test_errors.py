@@ -110,14 +110,14 @@ def test_interval_survives_where_the_probability_underflows(name):
 @every_model
 def test_tables_keep_their_error_bound(model):
     rng = np.random.default_rng(0)
-    free = rng.normal(0, 4 if "theta" in model.form_names else 1.5, 1500)
+    free = rng.normal(0, 4 if "theta" in model.shape_names else 1.5, 1500)
     fast, exact = errors_at(model, free), exact_errors(model, free)
     z = np.sinh(rng.uniform(-4.5, 3.5, (6, len(free))))
     log_density = exact.logpdf(z)
     assert_allclose(fast.logpdf(z) - 1, log_density - 1, rtol=TOLERANCE)
     smaller = np.minimum(exact.logsf(z), exact.logcdf(z))
     # Beside the mode the smaller tail can be a difference, if the skew is extreme.
-    usable = smaller > -np.inf if "skew" not in model.form_names else np.abs(z) > 0.1
+    usable = smaller > -np.inf if "skew" not in model.shape_names else np.abs(z) > 0.1
     found = np.minimum(fast.logsf(z), fast.logcdf(z))
     assert_allclose(found[usable], smaller[usable], rtol=3 * TOLERANCE)
     assert_allclose(fast.sf(z), exact.sf(z), atol=TOLERANCE)
@@ -133,13 +133,13 @@ def test_tables_cover_a_density_with_a_sharp_peak():
 
 
 def test_table_hands_kinks_and_outside_points_to_the_exact_function():
-    def kinked(z, form):
-        return -1 - form * np.abs(z - 1)
+    def kinked(z, shapes):
+        return -1 - shapes * np.abs(z - 1)
 
     axis = Axis(-5.0, 5.0, width=2.0, step=0.02)
     table = Table(kinked, 0.0, axis, Axis(-1.0, 1.0, width=1.0, step=0.05))
-    z, form = np.linspace(-9, 9, 5001)[:, None], np.array([0.01, 0.5, 2.0, 50.0])
-    assert_allclose(table(z, form), kinked(z, form), rtol=TOLERANCE)
+    z, shapes = np.linspace(-9, 9, 5001)[:, None], np.array([0.01, 0.5, 2.0, 50.0])
+    assert_allclose(table(z, shapes), kinked(z, shapes), rtol=TOLERANCE)
 
 
 @every_model

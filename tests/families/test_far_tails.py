@@ -53,7 +53,7 @@ LAPLACE_TRANSFORMS = {
 @pytest.mark.parametrize("z", [-300.0, -40.0, -3.0, 0.5, 16.0, 40.0, 300.0])
 def test_two_piece(name, z):
     model = two_piece_model(BASELINES[name]())
-    errors = model.errors(np.array([[SKEW], [DF]])[: len(model.form_names)])
+    errors = model.errors(np.array([[SKEW], [DF]])[: len(model.shape_names)])
     stretch = 1 - SKEW if z > 0 else 1 + SKEW
     x, density = mp.mpf(abs(z)) / stretch, DENSITIES[name]
     top = density(x)

@@ -44,8 +44,8 @@ CV_TABLE = {
 
 def prior_cdf(model, free, scale=1.0):
     """Return the first form parameter on a grid, and the prior's mass up to there."""
-    form, log_prior = model.constrain(free[None], np.full(len(free), scale))
-    return form[0], integrate.cumulative_simpson(np.exp(log_prior), x=free, initial=0)
+    shapes, log_prior = model.constrain(free[None], np.full(len(free), scale))
+    return shapes[0], integrate.cumulative_simpson(np.exp(log_prior), x=free, initial=0)
 
 
 @pytest.mark.parametrize("pair", [(0.5, 0.5), (2, 2), (1, 1), (5, 1.5), (0.7, 40)])
@@ -55,8 +55,8 @@ def test_skew_prior_is_beta_on_the_right_hand_share(pair):
     assert (np.abs(skew) < 1).all()
     assert_allclose(mass, stats.beta(*pair).sf((1 - skew) / 2), atol=1e-6)
     free = np.linspace(-4, 4, 9)[None]
-    form, _ = model.constrain(free, np.ones(9))
-    assert_allclose(model.unconstrain(form, np.ones(9)), free, atol=1e-6)
+    shapes, _ = model.constrain(free, np.ones(9))
+    assert_allclose(model.unconstrain(shapes, np.ones(9)), free, atol=1e-6)
 
 
 @pytest.mark.parametrize("d", [0.5, 10.0])
@@ -86,10 +86,10 @@ def test_inverse_scale_is_the_same_likelihood_with_its_own_prior(power):
         for name in ("epsilon", "inverse_scale")
     )
     free, scale = np.array([[-1.0, 0.2, 2.0]]), np.array([0.5, 1.0, 3.0])
-    form, log_prior = inverse.constrain(free, scale)
-    reported = inverse.report(form, scale)
-    assert_allclose(reported["scale"] * reported["skew"], scale * (1 - form[0]))
-    assert_allclose(reported["scale"] / reported["skew"], scale * (1 + form[0]))
+    shapes, log_prior = inverse.constrain(free, scale)
+    reported = inverse.report(shapes, scale)
+    assert_allclose(reported["scale"] * reported["skew"], scale * (1 - shapes[0]))
+    assert_allclose(reported["scale"] / reported["skew"], scale * (1 + shapes[0]))
     assert_allclose(log_prior, epsilon.constrain(free, reported["scale"])[1])
 
 
@@ -99,9 +99,9 @@ def test_cv_and_its_prior_match_the_published_table(name, cv_prior):
     cv, slope, largest = CV_TABLE[name]
     model = rate_mixture_model(MIXINGS[name](), 1.0, cv_prior, cv_prior_mean=2.5)
     free, scale = np.linspace(-8, 1.5, 39)[None], np.ones(39)
-    form, log_prior = model.constrain(free, scale)
-    theta = form[0]
-    assert_allclose(model.report(form, scale)["cv"], cv(theta), rtol=1e-7)
+    shapes, log_prior = model.constrain(free, scale)
+    theta = shapes[0]
+    assert_allclose(model.report(shapes, scale)["cv"], cv(theta), rtol=1e-7)
 
     law = stats.pareto(2.5 / 1.5) if cv_prior == "pareto" else stats.expon(1, 1.5)
     assert law.mean() == pytest.approx(2.5)
@@ -133,10 +133,10 @@ def test_inverse_gaussian_dispersion_is_accurate_to_the_weibull_limit(scale):
 @every_model
 def test_constrain_inverts_is_smooth_and_never_nan(model):
     rng = np.random.default_rng(0)
-    size = len(model.form_names), 200
+    size = len(model.shape_names), 200
     free, scale = rng.uniform(-3, 3, size), np.exp(rng.uniform(-2, 1, 200))
-    form, _ = model.constrain(free, scale)
-    assert_allclose(model.unconstrain(form, scale), free, atol=1e-7)
+    shapes, _ = model.constrain(free, scale)
+    assert_allclose(model.unconstrain(shapes, scale), free, atol=1e-7)
 
     def slope(step):
         below, above = (model.constrain(free + h, scale + h)[1] for h in (-step, step))
@@ -146,10 +146,10 @@ def test_constrain_inverts_is_smooth_and_never_nan(model):
         assert_allclose(slope(5e-7), slope(1e-4), rtol=1e-3, atol=1e-3)
 
     free, scale = 20 * free, np.exp(rng.uniform(-15, 8, 200))
-    form, log_prior = model.constrain(free, scale)
+    shapes, log_prior = model.constrain(free, scale)
     assert (log_prior < np.inf).all()
-    assert np.isfinite(form).all()
-    assert np.isfinite(model.unconstrain(form, scale)).all()
+    assert np.isfinite(shapes).all()
+    assert np.isfinite(model.unconstrain(shapes, scale)).all()
 
 
 @pytest.mark.parametrize(
@@ -165,8 +165,8 @@ def test_constrain_inverts_is_smooth_and_never_nan(model):
     ],
 )
 def test_report_names_what_is_estimated(model, names):
-    form, _ = model.constrain(np.zeros((len(model.form_names), 2)), np.ones(2))
-    assert list(model.report(form, np.ones(2))) == names
+    shapes, _ = model.constrain(np.zeros((len(model.shape_names), 2)), np.ones(2))
+    assert list(model.report(shapes, np.ones(2))) == names
 
 
 @pytest.mark.parametrize(

@@ -7,14 +7,14 @@ from scipy import stats
 from skflexsurv import BayesianTwoPieceAFT, RMWAFTRegressor, make_target
 from skflexsurv._inference.approximation import approximate
 from skflexsurv._inference.grid import find_grid
-from skflexsurv._inference.likelihood import pointwise_log_likelihood
-from skflexsurv._inference.posterior import LogPosterior
-from skflexsurv._inference.progress import Progress
 from skflexsurv._inference.proposal import Proposal
 from skflexsurv._inference.sample import _in_doubt, effective_size
 from skflexsurv._inference.slices import Slices
 from skflexsurv._inference.transport import Transport
 from skflexsurv._inference.weights import Weighted
+from skflexsurv._model.likelihood import pointwise_log_likelihood
+from skflexsurv._model.posterior import LogPosterior
+from skflexsurv._progress import Progress
 from skflexsurv.families import BASELINES, MIXINGS
 
 ESTIMATORS = [

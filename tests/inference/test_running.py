@@ -11,7 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, cross_validate
 
 from skflexsurv import BayesianTwoPieceAFT, RMWAFTRegressor
-from skflexsurv._inference import independence, progress, walking, workers
+from skflexsurv import _parallel as workers
+from skflexsurv import _progress as progress
+from skflexsurv._inference import independence, walking
 from skflexsurv.datasets import make_two_piece_survival
 from skflexsurv.metrics import log_score
 

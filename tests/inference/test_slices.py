@@ -7,14 +7,14 @@ from scipy import special, stats
 from skflexsurv import BayesianTwoPieceAFT, BayesianTwoPieceRegressor
 from skflexsurv._inference.approximation import approximate
 from skflexsurv._inference.grid import DEPTH, find_grid
-from skflexsurv._inference.posterior import LogPosterior
-from skflexsurv._inference.progress import Progress
 from skflexsurv._inference.proposal import GuardedStudent
 from skflexsurv._inference.sites import Projections, Sites
 from skflexsurv._inference.slices import Slices
 from skflexsurv._inference.spikes import Spiked
 from skflexsurv._inference.walking import _prolong
 from skflexsurv._inference.weights import Weighted
+from skflexsurv._model.posterior import LogPosterior
+from skflexsurv._progress import Progress
 from skflexsurv.datasets import make_two_piece_survival
 
 

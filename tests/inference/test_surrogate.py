@@ -6,10 +6,10 @@ import pytest
 from skflexsurv import BayesianTwoPieceAFT, RMWAFTRegressor
 from skflexsurv._inference import surrogate
 from skflexsurv._inference.approximation import approximate
-from skflexsurv._inference.posterior import LogPosterior
-from skflexsurv._inference.progress import Progress
 from skflexsurv._inference.proposal import Proposal
 from skflexsurv._inference.transport import Transport
+from skflexsurv._model.posterior import LogPosterior
+from skflexsurv._progress import Progress
 from tests.inference.test_engine import mixed_data
 from tests.inference.test_exact_posteriors import LEVELS, assert_levels, stacked
 

@@ -8,7 +8,7 @@ from scipy.integrate import simpson
 from scipy.special import logsumexp
 
 from skflexsurv import BayesianTwoPieceAFT, make_target
-from skflexsurv._inference.likelihood import pointwise_log_likelihood
+from skflexsurv._model.likelihood import pointwise_log_likelihood
 from skflexsurv._prediction import rows as rows_module
 from tests import reference_data
 from tests.prediction.cases import (

@@ -12,7 +12,7 @@ from sksurv.metrics import concordance_index_censored
 
 from skflexsurv import BayesianTwoPieceAFT, BayesianTwoPieceRegressor, make_target
 from skflexsurv._data.targets import read_bounds
-from skflexsurv._prediction.concordance import concordance
+from skflexsurv._nonparametric.concordance import concordance
 from skflexsurv.metrics import log_score
 from tests.prediction.cases import fitted, simulate
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from skflexsurv._blocks import TILE_SIZE, blocks
 from skflexsurv._data.observations import Censoring
-from skflexsurv._inference.likelihood import Factor, factors, log_factor
-from skflexsurv._inference.problem import Problem
-from skflexsurv._inference.progress import Progress
-from skflexsurv._inference.workers import Workers
+from skflexsurv._model.likelihood import Factor, factors, log_factor
+from skflexsurv._model.problem import Problem
+from skflexsurv._parallel import Workers
+from skflexsurv._progress import Progress
 from skflexsurv._threads import serial_blas
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._errors import ErrorModel
@@ -34,7 +34,7 @@ class Parameters(NamedTuple):
     intercept: FloatArray
     coef: FloatArray
     scale: FloatArray
-    form: FloatArray
+    shapes: FloatArray
 
     @property
     def linear(self) -> FloatArray:
@@ -69,11 +69,11 @@ class Shard:
             yield slice(at, at + draws), row_blocks
 
     def total(self, parameters: Parameters) -> FloatArray:
-        *_, scale, form = parameters
+        *_, scale, shapes = parameters
         standardise = parameters.linear.T
         total = np.zeros(len(scale))
         for draws, row_blocks in self._tiles(len(scale), 1):
-            errors = self.model.errors(form[:, draws])
+            errors = self.model.errors(shapes[:, draws])
             for rows in row_blocks:
                 z = standardise[draws] @ self.columns[:, rows]
                 values = log_factor(
@@ -84,14 +84,16 @@ class Shard:
         return total
 
     def totals_and_slopes(self, parameters: Parameters) -> FloatArray:
-        intercept, coef, scale, form = parameters
+        intercept, coef, scale, shapes = parameters
         variants, n_draws = scale.shape
         residualise = np.vstack([np.ones(n_draws), -intercept[0], -coef]).T
         shift, inverse = (intercept - intercept[0])[..., None], 1 / scale[..., None]
         result = np.zeros((variants + len(coef), n_draws))
         for draws, row_blocks in self._tiles(n_draws, variants):
             scales = scale[:, draws].ravel()
-            errors = self.model.errors(form[..., draws].reshape(len(form), len(scales)))
+            errors = self.model.errors(
+                shapes[..., draws].reshape(len(shapes), len(scales))
+            )
             for rows in row_blocks:
                 columns, weight = self.columns[:, rows], self.weight[rows]
                 z = residualise[draws] @ columns - shift[:, draws]
@@ -111,8 +113,8 @@ class Shard:
         return result
 
     def third_differences(self, parameters: Parameters) -> FloatArray:
-        *_, scale, form = parameters
-        standardise, errors = parameters.linear.T, self.model.errors(form)
+        *_, scale, shapes = parameters
+        standardise, errors = parameters.linear.T, self.model.errors(shapes)
         result = np.empty(len(self.weight))
         for rows in blocks(len(result), len(scale), _LARGE_TILE):
             z = standardise @ self.columns[:, rows]
@@ -122,10 +124,10 @@ class Shard:
         return result * np.abs(self.weight)
 
     def information(self, parameters: Parameters, floor: float) -> FloatArray:
-        intercept, coef, scale, form = parameters
+        intercept, coef, scale, shapes = parameters
         residual = self.columns[0] - coef[:, 0] @ self.columns[2:]
         z = (residual - intercept) / scale
-        errors = self.model.errors(form[..., 0])
+        errors = self.model.errors(shapes[..., 0])
         middle, ahead, behind = log_factor(
             self.kind, errors, z.T, self.width, scale[:, 0]
         ).T
@@ -225,7 +227,7 @@ class TotalLikelihood:
             draw.intercept + step * draw.scale * np.array([[0], [1], [-1]]),
             draw.coef,
             np.tile(draw.scale, (3, 1)),
-            np.repeat(draw.form[:, None], 3, axis=1),
+            np.repeat(draw.shapes[:, None], 3, axis=1),
         )
         return self._sum(partial(Shard.information, floor=floor), variants)
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from skflexsurv._data.observations import Censoring, Observations
-from skflexsurv._inference.draws import Draws
+from skflexsurv._model.draws import Draws
 from skflexsurv._typing import BoolArray, FloatArray, IntArray
 from skflexsurv.families._errors import ErrorDistribution
+from skflexsurv.families._special import softplus
 
 # glibc hands freed tiles back to the system, and faults them in again, until it has
 # seen one larger block come and go. Without this line kernels run 2.5 times slower.
@@ -23,6 +24,7 @@ class Factor(NamedTuple):
     bound: FloatArray
     width: FloatArray  # upper minus lower bound; read for intervals only
     sign: int
+    background: FloatArray | None  # the hazard for each unit of log time
 
 
 def factors(observations: Observations, include: BoolArray) -> Iterator[Factor]:
@@ -39,7 +41,11 @@ def factors(observations: Observations, include: BoolArray) -> Iterator[Factor]:
     ):
         rows = np.flatnonzero(selected)
         if len(rows):
-            yield Factor(kind, rows, bound[rows], upper[rows] - lower[rows], sign)
+            background = None
+            if kind == Censoring.EXACT and observations.background_hazard is not None:
+                background = observations.background_hazard[rows] * np.exp(bound[rows])
+            width = upper[rows] - lower[rows]
+            yield Factor(kind, rows, bound[rows], width, sign, background)
 
 
 def log_factor(
@@ -48,18 +54,33 @@ def log_factor(
     z: FloatArray,
     width: FloatArray,
     scale: FloatArray,
+    cure: FloatArray | None = None,
+    background: FloatArray | None = None,
 ) -> FloatArray:
     """Return the log factor at standardised bounds ``z``, of shape (rows, draws).
 
-    A density is that of the standardised error: it lacks the Jacobian.
+    A density is that of the standardised error: it lacks the Jacobian ``1 / scale``.
+    With a cure fraction π = expit(cure) and a background hazard h, the factors are::
+
+        S = π + (1 - π) S₀        f = (1 - π) f₀ + h S        otherwise (1 - π) P₀
     """
     if kind == Censoring.EXACT:
-        return errors.logpdf(z)
-    if kind == Censoring.RIGHT:
-        return errors.logsf(z)
-    if kind == Censoring.LEFT:
-        return errors.logcdf(z)
-    return errors.log_interval(z, z + width[:, None] / scale)
+        values = errors.logpdf(z)
+    elif kind == Censoring.RIGHT:
+        values = errors.logsf(z)
+    elif kind == Censoring.LEFT:
+        values = errors.logcdf(z)
+    else:
+        values = errors.log_interval(z, z + width[:, None] / scale)
+    if cure is not None:
+        if kind == Censoring.RIGHT:
+            return softplus(values - cure) - softplus(-cure)
+        values -= softplus(cure)
+    if background is not None and kind == Censoring.EXACT:
+        other_causes = log_factor(Censoring.RIGHT, errors, z, width, scale, cure)
+        other_causes += np.log(background[:, None] * scale)
+        values = np.logaddexp(values, other_causes)
+    return values
 
 
 @np.errstate(all="ignore")
@@ -72,17 +93,19 @@ def pointwise_log_likelihood(
     blocks of rows, so that the result stays small.
     """
     result = np.zeros((len(X), len(draws)))
-    for kind, rows, bound, width, sign in factors(observations, np.full(len(X), True)):
-        z = draws.location(X[rows])
-        np.subtract(bound[:, None], z, out=z)
-        z /= draws.scale
-        values = log_factor(kind, draws.errors, z, width, draws.scale)
-        if kind == Censoring.EXACT:
-            values -= np.log(draws.scale)
+    for factor in factors(observations, np.full(len(X), True)):
+        z, scale, cure = draws.predictors(X[factor.rows])
+        np.subtract(factor.bound[:, None], z, out=z)
+        z /= scale
+        values = log_factor(
+            factor.kind, draws.errors, z, factor.width, scale, cure, factor.background
+        )
+        if factor.kind == Censoring.EXACT:
+            values -= np.log(scale)
             if observations.log_time:
-                values -= bound[:, None]
-        if sign > 0:
-            result[rows] = values
+                values -= factor.bound[:, None]
+        if factor.sign > 0:
+            result[factor.rows] = values
         else:
-            result[rows] -= values
+            result[factor.rows] -= values
     return result

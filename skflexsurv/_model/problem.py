@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from skflexsurv._data.design import Design
 from skflexsurv._data.observations import Observations
-from skflexsurv._inference.draws import Draws
+from skflexsurv._model.draws import Draws
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._errors import ErrorModel
 

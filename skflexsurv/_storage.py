@@ -5,8 +5,8 @@ from typing import Any
 
 from skflexsurv._data.design import Design
 from skflexsurv._data.observations import Observations
-from skflexsurv._inference.draws import Draws
-from skflexsurv._inference.problem import Fit, NormalPrior, Problem
+from skflexsurv._model.draws import Draws
+from skflexsurv._model.problem import Fit, NormalPrior, Problem
 from skflexsurv.families._priors import InverseGammaPrior, PowerPrior
 from skflexsurv.families._rate_mixture import RateMixtureModel
 from skflexsurv.families._two_piece import TwoPieceModel
@@ -37,8 +37,9 @@ def _flatten(value: Any) -> Any:
 
 
 def _rebuild(state: Any) -> Any:
-    if not isinstance(state, dict):
+    if not isinstance(state, dict) or "type" not in state:
         return state
+    state = {"shapes" if name == "form" else name: v for name, v in state.items()}
     values = {name: _rebuild(value) for name, value in state.items() if name != "type"}
     return _CLASSES[state["type"]](**values)
 

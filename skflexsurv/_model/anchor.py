@@ -35,20 +35,22 @@ class Anchor:
     """Mean and log sd of the error's quantiles at ``levels``, by the free form."""
 
     def __init__(self, model: ErrorModel, levels: FloatArray, scale: float) -> None:
-        n_form = len(model.form_names)
-        counts, reach = _KNOT_COUNTS[:n_form], _KNOT_REACH[:n_form]
+        n_shapes = len(model.shape_names)
+        counts, reach = _KNOT_COUNTS[:n_shapes], _KNOT_REACH[:n_shapes]
         self._middle = (counts[:, None] - 1) / 2
         self._density = self._middle / reach[:, None]
-        knots = np.indices(counts.tolist()).reshape(n_form, counts.prod())
+        knots = np.indices(counts.tolist()).reshape(n_shapes, counts.prod())
         free = 2 * np.sinh((knots - self._middle) / self._density)
-        form, _ = model.constrain(free, np.full(free.shape[1], scale))
-        quantiles = model.errors(form).ppf(np.repeat(levels[:, None], free.shape[1], 1))
+        shapes, _ = model.constrain(free, np.full(free.shape[1], scale))
+        quantiles = model.errors(shapes).ppf(
+            np.repeat(levels[:, None], free.shape[1], 1)
+        )
         tables = np.nan_to_num(
             [quantiles.mean(axis=0), np.log(quantiles.std(axis=0))], posinf=0, neginf=0
         )
         self._tables = [
             ndimage.spline_filter(table.reshape(counts), mode="mirror")
-            if n_form
+            if n_shapes
             else table
             for table in tables
         ]

@@ -1,19 +1,21 @@
 """The posterior mode and the maximum of the likelihood."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 
-from skflexsurv._inference.approximation import Objective
-from skflexsurv._inference.draws import Draws
-from skflexsurv._inference.posterior import LogPosterior
-from skflexsurv._inference.problem import Fit
-from skflexsurv._inference.progress import Progress
+from skflexsurv._model.draws import Draws
+from skflexsurv._model.posterior import LogPosterior
+from skflexsurv._model.problem import Fit
+from skflexsurv._progress import Progress
 from skflexsurv._threads import serial_blas
 from skflexsurv._typing import BoolArray, FloatArray
 from skflexsurv.families._rate_mixture import RateMixtureErrors
+
+Objective = Callable[[FloatArray], tuple[FloatArray, FloatArray]]
 
 _FAR = 30.0  # a free coordinate at which the form has reached its limit
 _PRECISION = 1e-7  # of the log density
@@ -55,8 +57,8 @@ def maximise(fit: Fit, kind: Literal["map", "mle"]) -> tuple[Draws, float]:
     best = tops[:, [heights.argmax()]]
     value = float(log_likelihood(best)[0])
 
-    at_limit = np.full(posterior.n_form, False)
-    for index in range(posterior.n_form if kind == "mle" else 0):
+    at_limit = np.full(posterior.n_shapes, False)
+    for index in range(posterior.n_shapes if kind == "mle" else 0):
         trials = _limits(posterior, best, index)
         values = log_likelihood(trials)
         if values.max() > value - _LIMIT_SLACK:
@@ -126,6 +128,6 @@ def _snap(draws: Draws, at_limit: BoolArray) -> Draws:
     if isinstance(errors, RateMixtureErrors) and errors.log_mean_frailty < -_FAR / 2:
         # A frailty that vanishes at the Weibull limit would send the intercept to -inf.
         intercept = intercept - draws.scale * errors.log_mean_frailty
-    limit = np.where(draws.form > 1e8, np.inf, draws.form.round(8))
-    form = np.where(at_limit[:, None], limit, draws.form)
-    return replace(draws, intercept=intercept, form=form)
+    limit = np.where(draws.shapes > 1e8, np.inf, draws.shapes.round(8))
+    shapes = np.where(at_limit[:, None], limit, draws.shapes)
+    return replace(draws, intercept=intercept, shapes=shapes)

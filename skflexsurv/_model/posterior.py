@@ -15,11 +15,11 @@ import numpy as np
 from scipy.linalg import lstsq
 
 from skflexsurv._data.observations import Censoring
-from skflexsurv._inference.anchor import Anchor, observed_levels
-from skflexsurv._inference.draws import Draws
-from skflexsurv._inference.problem import Problem
-from skflexsurv._inference.progress import Progress
-from skflexsurv._inference.total_likelihood import Parameters, TotalLikelihood
+from skflexsurv._model.anchor import Anchor, observed_levels
+from skflexsurv._model.draws import Draws
+from skflexsurv._model.problem import Problem
+from skflexsurv._model.total_likelihood import Parameters, TotalLikelihood
+from skflexsurv._progress import Progress
 from skflexsurv._typing import FloatArray
 
 _STEP = 1e-6  # of the finite differences; the accept step absorbs their error
@@ -35,9 +35,9 @@ class LogPosterior:
     ) -> None:
         observations, model = problem.observations, problem.model
         self.problem, self.progress = problem, progress
-        self.n_form = len(model.form_names)
-        self.has_skew = "skew" in model.form_names  # if so, it is the first
-        self.n_lead = self.n_form + (model.fixed_scale is None) + 1
+        self.n_shapes = len(model.shape_names)
+        self.has_skew = "skew" in model.shape_names  # if so, it is the first
+        self.n_lead = self.n_shapes + (model.fixed_scale is None) + 1
         self.n_coef = problem.design.basis.shape[1]
         self.dimension = self.n_lead + self.n_coef
         self.is_wide = self.dimension > _MANY_DIMENSIONS
@@ -60,7 +60,7 @@ class LogPosterior:
         self.least_scale = 1e-12 * self.unit  # anything less is rounding error
         shrunk = location[1:] / (1 + self.coef_precision / weight.sum())
         self.start = self._locate(
-            np.zeros((self.n_form, 1)),
+            np.zeros((self.n_shapes, 1)),
             np.array([self.unit]),
             location[:1],
             shrunk[:, None],
@@ -116,14 +116,14 @@ class LogPosterior:
         # Variants: the point itself, then a step in each lead coordinate, last first.
         steps = _STEP * np.eye(n_lead, n_lead + 1, 1)[::-1, :, None]
         lead = (self._lead(points)[:, None] + steps).reshape(n_lead, -1)
-        intercept, scale, form, log_prior = self.from_lead(lead)
+        intercept, scale, shapes, log_prior = self.from_lead(lead)
         shape = (n_lead + 1, n_draws)
         values, slopes = self.likelihood.with_slopes(
             Parameters(
                 intercept.reshape(shape),
                 self.unit * points[n_lead:],
                 scale.reshape(shape),
-                form.reshape(self.n_form, *shape),
+                shapes.reshape(self.n_shapes, *shape),
             )
         )
         if prior:
@@ -137,9 +137,9 @@ class LogPosterior:
 
     def smoothing(self, point: FloatArray) -> float:
         """Return a step, in scales, that spans many kinks but not a short side."""
-        form = self.parameters(point[:, None])[0].form
+        shapes = self.parameters(point[:, None])[0].shapes
         crowding = (self.n_coef + 1) / max(self.n_events, 1)
-        width = self.problem.model.location_width(form)[0]
+        width = self.problem.model.location_width(shapes)[0]
         return float(min(crowding ** (1 / 3), 0.5) * min(width**2 + 2 * crowding, 1))
 
     def location_information(
@@ -158,9 +158,9 @@ class LogPosterior:
 
     def parameters(self, points: FloatArray) -> tuple[Parameters, FloatArray]:
         """Return the model's parameters, and the log prior of the lead."""
-        intercept, scale, form, log_prior = self.from_lead(self._lead(points))
+        intercept, scale, shapes, log_prior = self.from_lead(self._lead(points))
         coef = self.unit * points[self.n_lead :]
-        return Parameters(intercept, coef, scale, form), log_prior
+        return Parameters(intercept, coef, scale, shapes), log_prior
 
     def centred_rows(self) -> Iterator[FloatArray]:
         """Yield blocks of whitened X, measured from where the centre is taken."""
@@ -169,26 +169,26 @@ class LogPosterior:
     def from_lead(self, points: FloatArray) -> tuple[FloatArray, ...]:
         """Return intercept, scale, form and their log prior, for zero coefficients."""
         model, prior = self.problem.model, self.problem.location_prior
-        free = points[: self.n_form]
+        free = points[: self.n_shapes]
         mean, log_sd = self._anchor(free)
         if model.fixed_scale is None:
-            scale = self.unit * np.exp(points[self.n_form] - log_sd)
+            scale = self.unit * np.exp(points[self.n_shapes] - log_sd)
         else:
             scale = np.full(points.shape[1], model.fixed_scale)
         intercept = self.unit * points[self.n_lead - 1] - scale * mean
-        form, log_prior = model.constrain(free, scale)
+        shapes, log_prior = model.constrain(free, scale)
         if prior is not None:
             away = intercept + (self._offset - prior.intercept_mean)
             log_prior = log_prior - 0.5 * (away / prior.intercept_sd) ** 2
-        return intercept, scale, form, log_prior + self._log_constant
+        return intercept, scale, shapes, log_prior + self._log_constant
 
     def draws(self, points: FloatArray) -> Draws:
         """Express points in the user's columns and units."""
-        (intercept, whitened, scale, form), _ = self.parameters(points)
+        (intercept, whitened, scale, shapes), _ = self.parameters(points)
         design = self.problem.design
         coef = design.basis @ whitened
         intercept = intercept + self._offset - design.mean @ coef
-        return Draws(self.problem.model, intercept, coef, scale, form)
+        return Draws(self.problem.model, intercept, coef, scale, shapes)
 
     def points(self, draws: Draws) -> FloatArray:
         """Invert `draws`, dropping any part of ``coef`` that the data cannot see."""
@@ -196,7 +196,7 @@ class LogPosterior:
         sd = design.sd[:, None]
         whitened = lstsq(sd * design.basis, sd * draws.coef)[0]
         intercept = draws.intercept + design.mean @ draws.coef - self._offset
-        free = draws.model.unconstrain(draws.form, draws.scale)
+        free = draws.model.unconstrain(draws.shapes, draws.scale)
         return self._locate(free, draws.scale, intercept, whitened)
 
     def to_linear(self, points: FloatArray) -> FloatArray:
@@ -214,7 +214,7 @@ class LogPosterior:
             scale, log_jacobian = self.scale_at(held), np.zeros(linear.shape[1])
         else:
             scale, log_jacobian, linear = 1 / linear[0], np.log(linear[0]), linear[1:]
-        free, location = held[: self.n_form], -scale * linear
+        free, location = held[: self.n_shapes], -scale * linear
         points = self._locate(free, scale, location[0], location[1:])
         return points, log_jacobian + len(linear) * np.log(self.unit / scale)
 

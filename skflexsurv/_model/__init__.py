@@ -1,0 +1,1 @@
+"""The model: parameters, likelihood, priors and the posterior density."""

@@ -1,0 +1,1 @@
+"""Model-free estimates: Kaplan–Meier curves and concordance."""
