@@ -11,10 +11,10 @@ ROOT = Path(skflexsurv.__file__).parent
 LAYERS = [
     {"_typing", "_threads", "_progress", "_parallel", "exceptions"},
     {"_blocks"},
-    {"families"},
+    {"families", "_sampling"},
     {"_data"},
     {"_model", "_nonparametric"},
-    {"_inference", "_storage"},
+    {"_storage"},
     {"_prediction", "_assessment"},
     {"_estimators"},
     {"_comparison", "distributions"},

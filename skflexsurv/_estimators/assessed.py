@@ -13,8 +13,8 @@ from skflexsurv._assessment import criteria, export, outliers, residuals, summar
 from skflexsurv._assessment.passes import ByVariance
 from skflexsurv._assessment.pointwise import Pointwise, pointwise
 from skflexsurv._data.propriety import Obstacle, prove_propriety
-from skflexsurv._inference.sampling import sample_posterior
 from skflexsurv._model.draws import Draws
+from skflexsurv._model.inference.fit import sample_posterior
 from skflexsurv._model.optimum import maximise
 from skflexsurv._model.problem import Fit
 from skflexsurv._prediction.arguments import read_level

@@ -32,8 +32,9 @@ from skflexsurv._data.targets import (
 )
 from skflexsurv._data.ties import INTERVAL_ADVICE, refuse_collapse
 from skflexsurv._estimators.proper_prior import automatic_coef_sd, proper_prior
-from skflexsurv._inference.sampling import SAMPLERS, sample_posterior
+from skflexsurv._model.inference.fit import sample_posterior
 from skflexsurv._model.problem import Fit, Problem
+from skflexsurv._sampling.driver import SAMPLERS
 from skflexsurv._storage import from_state, to_state
 from skflexsurv._threads import serial_blas
 from skflexsurv._typing import FloatArray

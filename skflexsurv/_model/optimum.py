@@ -29,8 +29,8 @@ def maximise(fit: Fit, kind: Literal["map", "mle"]) -> tuple[Draws, float]:
     """Return the maximiser, as one draw, and the log likelihood there.
 
     The mode is that of the density of the intercept, the coefficients, the log scale
-    and the free form. Searches start from the best draws, in order along the pivot,
-    since the surface can have a peak inside and another at a limit.
+    and the free shapes. Searches start from the best draws, in order of the first
+    shape, since the surface can have a peak inside and another at a limit.
     """
     posterior = LogPosterior(fit.problem, None, Progress())
     posterior.restart(fit.draws[fit.draws.scale.argsort()[[len(fit.draws) // 2]]])
@@ -118,7 +118,7 @@ def _limits(posterior: LogPosterior, point: FloatArray, index: int) -> FloatArra
     nudges = np.append(0, np.outer([-1, 1], np.logspace(-8, -3, 11)))
     trials = np.repeat(point, len(nudges), axis=1)
     trials[index] = np.copysign(_FAR, point[index])
-    trials[posterior.n_lead - 1] += nudges
+    trials[posterior.n_scalars - 1] += nudges
     return trials
 
 

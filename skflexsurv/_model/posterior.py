@@ -1,13 +1,12 @@
 """The log posterior in the samplers' coordinates.
 
-A batch of points has shape (dimension, draws). Its rows are the free form
-parameters, the log spread (if the scale is estimated) and the centre, together
-called the *lead*, and then the coefficients of the whitened columns. See `Anchor`
-for spread and centre. The centre is taken at the events' mean row, where a category
-without events cannot move it.
+A batch of points has shape (dimension, draws). Its rows, named in `blocks`, are the
+*scalars* (the free shape parameters, the log spread if the scale is estimated, and the
+centre) and then the coefficients of the whitened columns. See `QuantileMoments` for
+spread and centre. The centre is taken at the events' mean row, where a category without
+events cannot move it.
 """
 
-from collections.abc import Iterator
 from copy import copy
 from typing import Self
 
@@ -15,15 +14,15 @@ import numpy as np
 from scipy.linalg import lstsq
 
 from skflexsurv._data.observations import Censoring
-from skflexsurv._model.anchor import Anchor, observed_levels
 from skflexsurv._model.draws import Draws
 from skflexsurv._model.problem import Problem
+from skflexsurv._model.quantiles import QuantileMoments, observed_levels
 from skflexsurv._model.total_likelihood import Parameters, TotalLikelihood
 from skflexsurv._progress import Progress
+from skflexsurv._sampling.target import Block
 from skflexsurv._typing import FloatArray
 
 _STEP = 1e-6  # of the finite differences; the accept step absorbs their error
-_MANY_DIMENSIONS = 40
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 
 
@@ -36,19 +35,28 @@ class LogPosterior:
         observations, model = problem.observations, problem.model
         self.problem, self.progress = problem, progress
         self.n_shapes = len(model.shape_names)
-        self.has_skew = "skew" in model.shape_names  # if so, it is the first
-        self.n_lead = self.n_shapes + (model.fixed_scale is None) + 1
+        self.n_scalars = self.n_shapes + (model.fixed_scale is None) + 1
         self.n_coef = problem.design.basis.shape[1]
-        self.dimension = self.n_lead + self.n_coef
-        self.is_wide = self.dimension > _MANY_DIMENSIONS
+        self.dimension = self.n_scalars + self.n_coef
+        self.blocks = [
+            *(Block(name, 1, "curved") for name in model.shape_names),
+            Block("log_spread", int(model.fixed_scale is None), "skewed"),
+            Block("centre", 1, "skewed"),
+            Block("coef", self.n_coef, "normal"),
+        ]
+        # Whether each row's factor depends on its standardised residual alone, under a
+        # flat or normal prior, with no blocks but these.
+        self.is_location_scale = True
+        # Whether `location_information` and `thinned` are available.
+        self.has_information = self.can_thin = True
 
         weight = observations.weight[observations.informative]
         right = observations.censoring[observations.informative] == Censoring.RIGHT
         self.n_events = float(weight[~right].sum())
-        low, self._offset, high = np.quantile(observations.typical, [0.1, 0.5, 0.9])
-        self.likelihood = TotalLikelihood(problem, self._offset, n_jobs, progress)
+        low, self.offset, high = np.quantile(observations.typical, [0.1, 0.5, 0.9])
+        self.likelihood = TotalLikelihood(problem, self.offset, n_jobs, progress)
 
-        self._event_mean = np.sum(
+        self.event_mean = np.sum(
             [weight @ rows for rows, weight in self.likelihood.whitened_rows()], axis=0
         ) / (self.n_events or 1)
 
@@ -59,7 +67,7 @@ class LogPosterior:
         self._set_unit(model.fixed_scale or spread or 1.0)
         self.least_scale = 1e-12 * self.unit  # anything less is rounding error
         shrunk = location[1:] / (1 + self.coef_precision / weight.sum())
-        self.start = self._locate(
+        self.start = self.locate(
             np.zeros((self.n_shapes, 1)),
             np.array([self.unit]),
             location[:1],
@@ -86,7 +94,7 @@ class LogPosterior:
     def _set_unit(self, unit: float) -> None:
         problem, prior = self.problem, self.problem.location_prior
         self.unit = unit
-        self._anchor = Anchor(
+        self._moments = QuantileMoments(
             problem.model, observed_levels(problem.observations), unit
         )
         self.coef_precision = np.zeros(self.n_coef)
@@ -112,35 +120,28 @@ class LogPosterior:
 
         With ``prior=False`` they are those of the likelihood alone.
         """
-        n_lead, n_draws = self.n_lead, points.shape[1]
-        # Variants: the point itself, then a step in each lead coordinate, last first.
-        steps = _STEP * np.eye(n_lead, n_lead + 1, 1)[::-1, :, None]
-        lead = (self._lead(points)[:, None] + steps).reshape(n_lead, -1)
-        intercept, scale, shapes, log_prior = self.from_lead(lead)
-        shape = (n_lead + 1, n_draws)
+        n_scalars, n_draws = self.n_scalars, points.shape[1]
+        # Variants: the point itself, then a step in each scalar, last first.
+        steps = _STEP * np.eye(n_scalars, n_scalars + 1, 1)[::-1, :, None]
+        scalars = (self._scalars(points)[:, None] + steps).reshape(n_scalars, -1)
+        intercept, scale, shapes, log_prior = self.from_scalars(scalars)
+        shape = (n_scalars + 1, n_draws)
         values, slopes = self.likelihood.with_slopes(
             Parameters(
                 intercept.reshape(shape),
-                self.unit * points[n_lead:],
+                self.unit * points[n_scalars:],
                 scale.reshape(shape),
                 shapes.reshape(self.n_shapes, *shape),
             )
         )
         if prior:
             values += log_prior.reshape(shape) + self._log_coef_prior(points)
-            slopes -= _STEP * self.coef_precision[:, None] * points[n_lead:]
+            slopes -= _STEP * self.coef_precision[:, None] * points[n_scalars:]
         gradient = np.vstack([values[:0:-1] - values[0], slopes]) / _STEP
-        gradient[n_lead:] -= self._event_mean[:, None] * gradient[n_lead - 1]
+        gradient[n_scalars:] -= self.event_mean[:, None] * gradient[n_scalars - 1]
         undefined = ~np.isfinite(gradient).all(axis=0)
         gradient[:, undefined] = 0
         return np.where(undefined, -np.inf, values[0]), gradient
-
-    def smoothing(self, point: FloatArray) -> float:
-        """Return a step, in scales, that spans many kinks but not a short side."""
-        shapes = self.parameters(point[:, None])[0].shapes
-        crowding = (self.n_coef + 1) / max(self.n_events, 1)
-        width = self.problem.model.location_width(shapes)[0]
-        return float(min(crowding ** (1 / 3), 0.5) * min(width**2 + 2 * crowding, 1))
 
     def location_information(
         self, point: FloatArray, step: float, floor: float
@@ -153,32 +154,28 @@ class LogPosterior:
                 [(self.unit / prior.intercept_sd) ** 2, *self.coef_precision]
             )
         shear = np.eye(self.n_coef + 1)
-        shear[0, 1:] = -self._event_mean
+        shear[0, 1:] = -self.event_mean
         return shear.T @ matrix @ shear
 
     def parameters(self, points: FloatArray) -> tuple[Parameters, FloatArray]:
-        """Return the model's parameters, and the log prior of the lead."""
-        intercept, scale, shapes, log_prior = self.from_lead(self._lead(points))
-        coef = self.unit * points[self.n_lead :]
+        """Return the model's parameters, and the log prior of the scalars."""
+        intercept, scale, shapes, log_prior = self.from_scalars(self._scalars(points))
+        coef = self.unit * points[self.n_scalars :]
         return Parameters(intercept, coef, scale, shapes), log_prior
 
-    def centred_rows(self) -> Iterator[FloatArray]:
-        """Yield blocks of whitened X, measured from where the centre is taken."""
-        return (rows - self._event_mean for rows, _ in self.likelihood.whitened_rows())
-
-    def from_lead(self, points: FloatArray) -> tuple[FloatArray, ...]:
-        """Return intercept, scale, form and their log prior, for zero coefficients."""
+    def from_scalars(self, points: FloatArray) -> tuple[FloatArray, ...]:
+        """Return intercept, scale, shapes and their log prior, at zero coefficients."""
         model, prior = self.problem.model, self.problem.location_prior
         free = points[: self.n_shapes]
-        mean, log_sd = self._anchor(free)
+        mean, log_sd = self._moments(free)
         if model.fixed_scale is None:
             scale = self.unit * np.exp(points[self.n_shapes] - log_sd)
         else:
             scale = np.full(points.shape[1], model.fixed_scale)
-        intercept = self.unit * points[self.n_lead - 1] - scale * mean
+        intercept = self.unit * points[self.n_scalars - 1] - scale * mean
         shapes, log_prior = model.constrain(free, scale)
         if prior is not None:
-            away = intercept + (self._offset - prior.intercept_mean)
+            away = intercept + (self.offset - prior.intercept_mean)
             log_prior = log_prior - 0.5 * (away / prior.intercept_sd) ** 2
         return intercept, scale, shapes, log_prior + self._log_constant
 
@@ -187,7 +184,7 @@ class LogPosterior:
         (intercept, whitened, scale, shapes), _ = self.parameters(points)
         design = self.problem.design
         coef = design.basis @ whitened
-        intercept = intercept + self._offset - design.mean @ coef
+        intercept = intercept + self.offset - design.mean @ coef
         return Draws(self.problem.model, intercept, coef, scale, shapes)
 
     def points(self, draws: Draws) -> FloatArray:
@@ -195,61 +192,29 @@ class LogPosterior:
         design = self.problem.design
         sd = design.sd[:, None]
         whitened = lstsq(sd * design.basis, sd * draws.coef)[0]
-        intercept = draws.intercept + design.mean @ draws.coef - self._offset
+        intercept = draws.intercept + design.mean @ draws.coef - self.offset
         free = draws.model.unconstrain(draws.shapes, draws.scale)
-        return self._locate(free, draws.scale, intercept, whitened)
+        return self.locate(free, draws.scale, intercept, whitened)
 
-    def to_linear(self, points: FloatArray) -> FloatArray:
-        """Return the points' `Parameters.linear`."""
-        return self.parameters(points)[0].linear
-
-    def from_linear(
-        self, held: FloatArray, linear: FloatArray
-    ) -> tuple[FloatArray, FloatArray]:
-        """Invert `to_linear`, given the first coordinates; also its log Jacobian.
-
-        If those settle the scale, ``linear`` comes without its first row.
-        """
-        if len(held) == self.n_lead - 1:
-            scale, log_jacobian = self.scale_at(held), np.zeros(linear.shape[1])
-        else:
-            scale, log_jacobian, linear = 1 / linear[0], np.log(linear[0]), linear[1:]
-        free, location = held[: self.n_shapes], -scale * linear
-        points = self._locate(free, scale, location[0], location[1:])
-        return points, log_jacobian + len(linear) * np.log(self.unit / scale)
-
-    def scale_at(self, held: FloatArray) -> FloatArray:
-        """Return the scale, from the lead without its centre."""
-        return self.from_lead(np.vstack([held, np.zeros(held.shape[1])]))[1]
-
-    @property
-    def linear_prior(self) -> tuple[FloatArray, FloatArray]:
-        """The prior's mean and 1 / sd of ``scale * linear``; zeros if it is flat."""
-        mean, weight = np.zeros((2, self.n_coef + 2))
-        if (prior := self.problem.location_prior) is not None:
-            mean[1] = self._offset - prior.intercept_mean
-            weight[1] = 1 / prior.intercept_sd
-            weight[2:] = np.sqrt(self.coef_precision) / self.unit
-        return mean, weight
-
-    def _locate(
+    def locate(
         self,
         free: FloatArray,
         scale: FloatArray,
         intercept: FloatArray,
         coef: FloatArray,
     ) -> FloatArray:
-        mean, log_sd = self._anchor(free)
+        """Return the points that have these `Parameters` and free shapes."""
+        mean, log_sd = self._moments(free)
         estimated = self.problem.model.fixed_scale is None
         spread = [np.log(scale / self.unit) + log_sd] if estimated else []
-        centre = (intercept + scale * mean + self._event_mean @ coef) / self.unit
+        centre = (intercept + scale * mean + self.event_mean @ coef) / self.unit
         return np.vstack([free, *spread, centre, coef / self.unit])
 
-    def _lead(self, points: FloatArray) -> FloatArray:
-        """Return the lead with its centre moved to the columns' means."""
-        lead = points[: self.n_lead].copy()
-        lead[-1] -= self._event_mean @ points[self.n_lead :]
-        return lead
+    def _scalars(self, points: FloatArray) -> FloatArray:
+        """Return the scalars with the centre moved to the columns' means."""
+        scalars = points[: self.n_scalars].copy()
+        scalars[-1] -= self.event_mean @ points[self.n_scalars :]
+        return scalars
 
     def _log_coef_prior(self, points: FloatArray) -> FloatArray:
-        return -0.5 * self.coef_precision @ points[self.n_lead :] ** 2
+        return -0.5 * self.coef_precision @ points[self.n_scalars :] ** 2

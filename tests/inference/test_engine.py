@@ -5,16 +5,16 @@ import pytest
 from scipy import stats
 
 from skflexsurv import BayesianTwoPieceAFT, RMWAFTRegressor, make_target
-from skflexsurv._inference.approximation import approximate
-from skflexsurv._inference.grid import find_grid
-from skflexsurv._inference.proposal import Proposal
-from skflexsurv._inference.sample import _in_doubt, effective_size
-from skflexsurv._inference.slices import Slices
-from skflexsurv._inference.transport import Transport
-from skflexsurv._inference.weights import Weighted
+from skflexsurv._model.inference.target import PosteriorTarget
 from skflexsurv._model.likelihood import pointwise_log_likelihood
 from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._progress import Progress
+from skflexsurv._sampling.grid.proposal import Slices
+from skflexsurv._sampling.importance.proposal import Proposal
+from skflexsurv._sampling.importance.transport import Transport
+from skflexsurv._sampling.importance.weights import Weighted
+from skflexsurv._sampling.laplace import approximate
+from skflexsurv._sampling.result import _in_doubt, effective_size
 from skflexsurv.families import BASELINES, MIXINGS
 
 ESTIMATORS = [
@@ -45,7 +45,7 @@ def fitted(request):
     fit = model.fit(X, y, sample_weight=weight)._fit
     posterior = LogPosterior(fit.problem, None, Progress())
     with np.errstate(all="ignore"):
-        yield fit, posterior, posterior.points(fit.draws)
+        yield fit, PosteriorTarget(posterior), posterior.points(fit.draws)
 
 
 def central_differences(function, points, step=1e-5):
@@ -132,7 +132,7 @@ def test_proposals_follow_their_density(fitted):
 @pytest.mark.parametrize("n_loose", [0, 2])
 def test_slices_follow_their_density(fitted, n_loose):
     _, posterior, points = fitted
-    grid = find_grid(posterior, approximate(posterior))
+    grid = posterior.grid(approximate(posterior))
     slices = Slices(posterior, grid, np.eye(3)[:n_loose])
     drawn, log_density = slices.sample(50_000, np.random.default_rng(0))
     assert_normalised(drawn, log_density, points)

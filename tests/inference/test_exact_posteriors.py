@@ -10,7 +10,8 @@ from skflexsurv import (
     RMWAFTRegressor,
     make_target,
 )
-from skflexsurv._inference import independence, sampling
+from skflexsurv._sampling import driver
+from skflexsurv._sampling.importance import independence
 from skflexsurv.datasets import make_two_piece_survival
 from skflexsurv.families import StudentT
 
@@ -119,7 +120,7 @@ def test_mass_at_the_walls_matches_a_random_walk(n, p, skew, n_steps, monkeypatc
     check(sampler="hmc")
     # Walkers on the slices, which otherwise serve only far more columns.
     monkeypatch.setattr(independence, "_HOPELESS", 1)
-    monkeypatch.setattr(sampling, "_TROUBLED", 1)
+    monkeypatch.setattr(driver, "_TROUBLED", 1)
     walked = check()
     assert walked.sampler == "hmc"
     gap = walked.log_marginal_likelihood - default.log_marginal_likelihood

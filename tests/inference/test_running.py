@@ -13,7 +13,8 @@ from sklearn.model_selection import GridSearchCV, cross_validate
 from skflexsurv import BayesianTwoPieceAFT, RMWAFTRegressor
 from skflexsurv import _parallel as workers
 from skflexsurv import _progress as progress
-from skflexsurv._inference import independence, walking
+from skflexsurv._sampling.importance import independence
+from skflexsurv._sampling.mcmc import walking
 from skflexsurv.datasets import make_two_piece_survival
 from skflexsurv.metrics import log_score
 

@@ -5,16 +5,17 @@ import pytest
 from scipy import special, stats
 
 from skflexsurv import BayesianTwoPieceAFT, BayesianTwoPieceRegressor
-from skflexsurv._inference.approximation import approximate
-from skflexsurv._inference.grid import DEPTH, find_grid
-from skflexsurv._inference.proposal import GuardedStudent
-from skflexsurv._inference.sites import Projections, Sites
-from skflexsurv._inference.slices import Slices
-from skflexsurv._inference.spikes import Spiked
-from skflexsurv._inference.walking import _prolong
-from skflexsurv._inference.weights import Weighted
+from skflexsurv._model.inference.target import PosteriorTarget
 from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._progress import Progress
+from skflexsurv._sampling.grid.proposal import Slices
+from skflexsurv._sampling.grid.search import DEPTH
+from skflexsurv._sampling.grid.sites import Projections, Sites
+from skflexsurv._sampling.importance.proposal import GuardedStudent
+from skflexsurv._sampling.importance.spikes import Spiked
+from skflexsurv._sampling.importance.weights import Weighted
+from skflexsurv._sampling.laplace import approximate
+from skflexsurv._sampling.mcmc.walking import _prolong
 from skflexsurv.datasets import make_two_piece_survival
 
 
@@ -39,8 +40,8 @@ def test_the_grid_has_the_skews_marginal_density_up_to_the_wall():
     y = x - rng.gamma(3, size=25)
     model = BayesianTwoPieceRegressor(family="normal", n_draws=10, random_state=0)
     problem = model.fit(x[:, None], y)._fit.problem
-    posterior = LogPosterior(problem, None, Progress())
-    (free,), normals = find_grid(posterior, approximate(posterior))
+    posterior = PosteriorTarget(LogPosterior(problem, None, Progress()))
+    (free,), normals, _ = posterior.grid(approximate(posterior))
     skews = np.sin(np.pi * (special.ndtr(free) - 0.5))
 
     # The scale integrates out, which leaves a sum over a lattice of lines.
@@ -63,8 +64,8 @@ def test_slices_foretell_their_efficiency_at_a_wall(family):
     X, y = make_two_piece_survival(120, 8, skew=0.8, random_state=0)
     model = BayesianTwoPieceAFT(family=family, random_state=0).fit(X, y)
     assert np.mean(model.posterior_["skew"] > 0.99) > 0.02
-    posterior = LogPosterior(model._fit.problem, None, Progress())
-    grid = find_grid(posterior, approximate(posterior))
+    posterior = PosteriorTarget(LogPosterior(model._fit.problem, None, Progress()))
+    grid = posterior.grid(approximate(posterior))
     slices = Slices(posterior, grid, np.empty((0, 8)))
     points, log_density = slices.sample(30_000, np.random.default_rng(0))
     log_weight = np.fmax(posterior(points) - log_density, -np.inf)

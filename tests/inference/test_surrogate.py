@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from skflexsurv import BayesianTwoPieceAFT, RMWAFTRegressor
-from skflexsurv._inference import surrogate
-from skflexsurv._inference.approximation import approximate
-from skflexsurv._inference.proposal import Proposal
-from skflexsurv._inference.transport import Transport
+from skflexsurv._model.inference.target import PosteriorTarget
 from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._progress import Progress
+from skflexsurv._sampling import subsampling as surrogate
+from skflexsurv._sampling.importance.proposal import Proposal
+from skflexsurv._sampling.importance.transport import Transport
+from skflexsurv._sampling.laplace import approximate
 from tests.inference.test_engine import mixed_data
 from tests.inference.test_exact_posteriors import LEVELS, assert_levels, stacked
 
@@ -25,7 +26,7 @@ def case(request):
     """Yield a fit, a surrogate for its posterior, and some proposals."""
     X, y, weight = mixed_data(15_000)
     model = request.param.fit(X, y, sample_weight=weight)
-    posterior = LogPosterior(model._fit.problem, None, Progress())
+    posterior = PosteriorTarget(LogPosterior(model._fit.problem, None, Progress()))
     rng = np.random.default_rng(1)
     with np.errstate(all="ignore"):
         normal = approximate(posterior)

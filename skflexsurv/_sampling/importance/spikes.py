@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skflexsurv._inference.proposal import GuardedStudent
+from skflexsurv._sampling.importance.proposal import GuardedStudent
 from skflexsurv._typing import FloatArray
 
 _SHARE = 0.15

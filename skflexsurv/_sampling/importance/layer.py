@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from skflexsurv._inference.approximation import Normal
-from skflexsurv._inference.warp import Warp
+from skflexsurv._sampling.importance.warp import Warp
+from skflexsurv._sampling.target import Normal
 from skflexsurv._typing import FloatArray
 
 

@@ -7,7 +7,8 @@ trajectory then often takes two or three gradients.
 
 import numpy as np
 
-from skflexsurv._inference.shufflers import (
+from skflexsurv._sampling.importance.transport import Transport
+from skflexsurv._sampling.mcmc.shufflers import (
     MOST_SHUFFLES,
     QUARTER_TURN,
     Shufflers,
@@ -15,7 +16,6 @@ from skflexsurv._inference.shufflers import (
     choose,
     half_square,
 )
-from skflexsurv._inference.transport import Transport
 from skflexsurv._typing import FloatArray
 
 FEW_DIMENSIONS = 12

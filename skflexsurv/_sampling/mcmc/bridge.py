@@ -4,9 +4,9 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from skflexsurv._inference.proposal import Proposal
-from skflexsurv._inference.sample import Evidence, effective_size
-from skflexsurv._inference.transport import Transport
+from skflexsurv._sampling.importance.proposal import Proposal
+from skflexsurv._sampling.importance.transport import Transport
+from skflexsurv._sampling.result import Evidence, effective_size
 from skflexsurv._typing import FloatArray
 
 

@@ -12,11 +12,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from skflexsurv._inference.approximation import Normal, curvature
-from skflexsurv._model.posterior import LogPosterior
+from skflexsurv._sampling.target import Normal, Target
 from skflexsurv._typing import FloatArray
 
-Target = Callable[[FloatArray], FloatArray]
+Density = Callable[[FloatArray], FloatArray]
 
 _FEWEST_ROWS = 5000
 _N_LINES = 10
@@ -31,21 +30,21 @@ _DEAREST = 0.65  # of the exact density's cost
 
 
 def cheapest_target(
-    posterior: LogPosterior, normal: Normal, rng: np.random.Generator
-) -> Target:
+    posterior: Target, normal: Normal, rng: np.random.Generator
+) -> Density:
     """Return a `Surrogate` if that saves much work, or else the posterior itself."""
-    if posterior.likelihood.n_rows < _FEWEST_ROWS:
+    if posterior.n_units < _FEWEST_ROWS:
         return posterior
     standard = rng.standard_normal((posterior.dimension, _N_LINES))
     steps = normal.factor @ (standard / standard.std(axis=1, keepdims=True, mean=0))
     # Off centre, or a kink at the centre would have no third difference.
     lines = steps[:, None] * (_SPACING * np.arange(-1, 3))[:, None]
     points = normal.mean[:, None] + lines.reshape(len(steps), -1)
-    third = posterior.likelihood.third_differences(posterior.parameters(points)[0])
-    if not np.isfinite(third).all():
+    third = posterior.roughness(points)
+    if third is None or not np.isfinite(third).all():
         return posterior
     chance = _chances(_REMAINDER * third)
-    thinned = posterior.thinned(chance, normal.mean, rng.random())
+    thinned = posterior.subsample(chance, normal.mean, rng.random())
     surrogate = Surrogate(posterior, thinned, normal, rng)
     cost = chance.mean() + _MEAN_GROWTH * surrogate.share
     return surrogate if cost < _DEAREST else posterior
@@ -78,15 +77,15 @@ class Surrogate:
 
     def __init__(
         self,
-        posterior: LogPosterior,
-        thinned: LogPosterior,
+        posterior: Target,
+        thinned: Target,
         normal: Normal,
         rng: np.random.Generator,
     ) -> None:
         self._posterior, self._thinned = posterior, thinned
         self._normal, self._rng = normal, rng
         (matrix, slope), (kept_matrix, kept_slope) = (
-            curvature(density, density.with_gradient, *normal, smooth=False)
+            density.curvature(density.with_gradient, normal, smooth=False)
             for density in (posterior, thinned)
         )
         self._matrix, self._slope = matrix - kept_matrix, slope - kept_slope
@@ -125,5 +124,5 @@ class Surrogate:
         mean, factor = self._normal
         away = points - mean[:, None]
         squares = solve_triangular(factor, away, lower=True, check_finite=False) ** 2
-        lead = squares[: self._posterior.n_lead]
+        lead = squares[: self._posterior.n_scalars]
         return np.maximum(squares.mean(axis=0), lead.mean(axis=0)).clip(1) ** 1.5

@@ -1,4 +1,4 @@
-"""Where the observed part of the error distribution lies, as its form varies.
+"""Where the observed part of the error distribution lies, as its shape varies.
 
 Data pin down the quantiles that they cover, not the mode or the scale. Sampling the
 mean and spread of those quantiles, in place of the intercept and scale, straightens
@@ -14,9 +14,9 @@ from skflexsurv._typing import FloatArray
 from skflexsurv.families._errors import ErrorModel
 
 _N_LEVELS = 8
-# Knots are even in asinh(free / 2). The first form parameter matters most.
-_KNOT_COUNTS = np.array([33, 9])
-_KNOT_REACH = np.array([3.2, 1.5])
+# Knots are even in asinh(free / 2). The first shape parameter matters most.
+_FIRST_COUNT, _FIRST_REACH = 33, 3.2
+_OTHER_COUNT, _OTHER_REACH = 9, 1.5
 
 
 def observed_levels(observations: Observations) -> FloatArray:
@@ -31,12 +31,13 @@ def observed_levels(observations: Observations) -> FloatArray:
     return bottom + (top - bottom) * (np.arange(_N_LEVELS) + 0.5) / _N_LEVELS
 
 
-class Anchor:
-    """Mean and log sd of the error's quantiles at ``levels``, by the free form."""
+class QuantileMoments:
+    """Mean and log sd of the error's quantiles at ``levels``, by its free shapes."""
 
     def __init__(self, model: ErrorModel, levels: FloatArray, scale: float) -> None:
         n_shapes = len(model.shape_names)
-        counts, reach = _KNOT_COUNTS[:n_shapes], _KNOT_REACH[:n_shapes]
+        counts = np.where(np.arange(n_shapes), _OTHER_COUNT, _FIRST_COUNT)
+        reach = np.where(np.arange(n_shapes), _OTHER_REACH, _FIRST_REACH)
         self._middle = (counts[:, None] - 1) / 2
         self._density = self._middle / reach[:, None]
         knots = np.indices(counts.tolist()).reshape(n_shapes, counts.prod())

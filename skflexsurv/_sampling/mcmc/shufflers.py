@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skflexsurv._model.posterior import LogPosterior
+from skflexsurv._sampling.target import Target
 from skflexsurv._typing import BoolArray, FloatArray
 
 MOST_SHUFFLES = 30
@@ -52,7 +52,7 @@ class Shufflers:
 
     def __init__(
         self,
-        posterior: LogPosterior,
+        posterior: Target,
         place: Placement,
         start: FloatArray,
         rng: np.random.Generator,

@@ -12,11 +12,9 @@ from typing import Self
 
 import numpy as np
 
-from skflexsurv._inference.approximation import Normal
-from skflexsurv._inference.layer import Layer
-from skflexsurv._inference.loose import loose_rows
-from skflexsurv._inference.warp import weighted_quantiles
-from skflexsurv._model.posterior import LogPosterior
+from skflexsurv._sampling.importance.layer import Layer
+from skflexsurv._sampling.importance.warp import weighted_quantiles
+from skflexsurv._sampling.target import Normal, Target
 from skflexsurv._typing import FloatArray
 
 _KNOT_LEVELS = np.array([0.002, 0.03, 0.2, 0.5, 0.8, 0.97, 0.998])
@@ -28,17 +26,17 @@ _WIDE_KNOT_LEVELS = np.array([0.002, 0.3, 0.7, 0.998])
 class Transport:
     """Layers over consecutive blocks of the coordinates."""
 
-    posterior: LogPosterior
+    posterior: Target
     normal: Normal
     blocks: list[slice]
     layers: list[Layer]
     loose: FloatArray | None = None  # the rows along which coefficients get a warp
 
     @classmethod
-    def from_normal(cls, posterior: LogPosterior, normal: Normal) -> Self:
+    def from_normal(cls, posterior: Target, normal: Normal) -> Self:
         """Return the map onto the normal approximation."""
-        n_pivots = max(posterior.n_shapes, 1)
-        edges = sorted({*range(n_pivots + 1), posterior.n_lead, posterior.dimension})
+        n_pivots = max(posterior.n_curved, 1)
+        edges = sorted({*range(n_pivots + 1), posterior.n_scalars, posterior.dimension})
         blocks = [slice(*edge) for edge in pairwise(edges)]
         sd = np.linalg.norm(normal.factor[:n_pivots], axis=1)
         knots = normal.mean[:n_pivots, None] + np.outer(sd, [-4, 4])
@@ -49,15 +47,16 @@ class Transport:
         """Fit to points whose weights sum to 1 and are worth ``ess`` draws."""
         loose = self.loose
         if loose is None:
-            loose = loose_rows(self.posterior, *self.normal, looseness=0.3)
-        pivots = points[: max(self.posterior.n_shapes, 1)]
+            loose = self.posterior.weak_directions(self.normal, 0.3)
+            loose = loose[:, self.posterior.n_scalars :]
+        pivots = points[: max(self.posterior.n_curved, 1)]
         levels = _WIDE_KNOT_LEVELS if self.posterior.is_wide else _KNOT_LEVELS
         knots = np.array([weighted_quantiles(row, weight, levels) for row in pivots])
         knots += 1e-9 * np.arange(len(levels))  # repeated points can tie
         layers = []
         for block in self.blocks:
-            in_lead = block.start < self.posterior.n_lead
-            skewed = np.eye(block.stop - block.start) if in_lead else loose
+            in_scalars = block.start < self.posterior.n_scalars
+            skewed = np.eye(block.stop - block.start) if in_scalars else loose
             start = Layer.from_normal(self.normal, block, knots)
             layers.append(start.refit(points[: block.stop], weight, ess, skewed))
         return replace(self, layers=layers, loose=loose)

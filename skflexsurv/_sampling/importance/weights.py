@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from skflexsurv._inference.sample import Evidence
+from skflexsurv._sampling.result import Evidence
 from skflexsurv._typing import FloatArray, IntArray
 
 
@@ -53,10 +53,10 @@ class Weighted:
         error = np.sqrt(max(1 / self.ess - 1 / len(self), 0))
         return Evidence(float(log_mean), float(error))
 
-    def flattened(self, n_lead: int) -> "Weighted":
+    def flattened(self, n_scalars: int) -> "Weighted":
         """Favour the lead's tails: divide by the root of the least marginal density."""
         density = np.ones(len(self))
-        for row in self.points[:n_lead]:
+        for row in self.points[:n_scalars]:
             away = row - self.weight @ row
             width = 0.5 * np.sqrt(self.weight @ away**2) + 0.02 * away.std()
             bins = (away / width + 40.5).clip(0, 80).astype(np.intp)

@@ -10,14 +10,12 @@ import math
 
 import numpy as np
 
-from skflexsurv._inference.approximation import has_vague_scale, may_have_a_twin
-from skflexsurv._inference.proposal import Proposal
-from skflexsurv._inference.sample import Promise, Sample
-from skflexsurv._inference.slices import Slices
-from skflexsurv._inference.surrogate import Target
-from skflexsurv._inference.walls import wall_distance
-from skflexsurv._inference.weights import Weighted
-from skflexsurv._model.posterior import LogPosterior
+from skflexsurv._sampling.grid.proposal import Slices
+from skflexsurv._sampling.importance.proposal import Proposal
+from skflexsurv._sampling.importance.weights import Weighted
+from skflexsurv._sampling.result import Promise, Sample
+from skflexsurv._sampling.subsampling import Density
+from skflexsurv._sampling.target import Target
 
 _CHEAP_ROWS = 1500  # below this, fixed costs outweigh a few thousand more proposals
 _MOST_PROPOSALS_PER_DRAW = 100
@@ -37,12 +35,12 @@ _HOPELESS = 0.03  # walkers do better
 _MISLED = 25  # slices may take so many times the proposals that they foretold
 
 
-def _is_cheap(posterior: LogPosterior) -> bool:
-    return posterior.likelihood.n_rows < _CHEAP_ROWS
+def _is_cheap(posterior: Target) -> bool:
+    return posterior.n_units < _CHEAP_ROWS
 
 
 def _weigh(
-    proposal: Proposal | Slices, target: Target, size: int, rng: np.random.Generator
+    proposal: Proposal | Slices, target: Density, size: int, rng: np.random.Generator
 ) -> Weighted:
     points, log_density = proposal.sample(size, rng)
     log_weight = target(points) - log_density
@@ -53,7 +51,7 @@ def _weigh(
 
 def _resample(pool: Weighted, promise: Promise, rng: np.random.Generator) -> Sample:
     repeats = pool.repeats(promise.n_sampled, rng)
-    draws = promise.to_draws(np.repeat(pool.points, repeats, axis=1))
+    draws = np.repeat(pool.points, repeats, axis=1)
     return Sample(
         "independence", draws, pool.evidence, promise.shortfall(draws, repeats)
     )
@@ -69,7 +67,7 @@ class Batches:
     """
 
     def __init__(
-        self, proposal: Proposal, target: Target, rng: np.random.Generator
+        self, proposal: Proposal, target: Density, rng: np.random.Generator
     ) -> None:
         self.proposal, self.target, self.rng = proposal, target, rng
         self.posterior = proposal.transport.posterior
@@ -82,8 +80,7 @@ class Batches:
         self.regular = (
             self.seen[0].efficiency >= _REGULAR
             and self.distance >= 2
-            and not may_have_a_twin(self.posterior, normal)
-            and not has_vague_scale(self.posterior, normal)
+            and not self.posterior.hidden_mass(normal)
         )
         if not self.regular:  # a surrogate is made for the normal, which is far off
             self.target = self.posterior
@@ -93,7 +90,7 @@ class Batches:
         batch = _weigh(self.proposal, self.target, size, self.rng)
         self.seen.append(batch)
         self.kept.append(batch)
-        self.distance = wall_distance(self.posterior, batch.points, batch.weight)
+        self.distance = self.posterior.boundary_distance(batch.points, batch.weight)
 
     def refit(self, keep: bool) -> None:
         """Fit to the latest batches, each counting as much as it is worth."""
@@ -102,7 +99,7 @@ class Batches:
                 Weighted(b.points, b.log_weight + np.log(b.efficiency))
                 for b in self.seen[-3:]
             ]
-        ).flattened(self.posterior.n_lead)
+        ).flattened(self.posterior.n_scalars)
         fitted = pool.levelled(50 + 8 * self.posterior.dimension)
         self.proposal = Proposal.fit(self.proposal.transport, *fitted)
         self.refits += 1
@@ -124,7 +121,7 @@ class Batches:
 
 
 def sample_from_slices(
-    slices: Slices, target: Target, promise: Promise, rng: np.random.Generator
+    slices: Slices, target: Density, promise: Promise, rng: np.random.Generator
 ) -> Sample | None:
     """Sample to the promise; None if the slices are too inefficient, or misled."""
     n_draws, posterior = promise.n_sampled, slices.posterior

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from skflexsurv._model.draws import Draws
 from skflexsurv._typing import BoolArray, FloatArray, IntArray
 
 _FEWEST_CHECKED = 1000  # the ESS of fewer draws is too noisy to judge by
@@ -36,7 +35,7 @@ class Promise:
     """``n_draws`` draws, with a bulk ESS of a quarter of that in every parameter."""
 
     n_draws: int
-    to_draws: Callable[[FloatArray], Draws]
+    report: Callable[[FloatArray], dict[str, FloatArray]]
 
     @property
     def n_chains(self) -> int:
@@ -48,36 +47,33 @@ class Promise:
         """The draws that a sampler is to make and check, before `thin`."""
         return max(self.n_draws, _FEWEST_CHECKED)
 
-    def thin(self, draws: Draws) -> Draws:
+    def thin(self, points: FloatArray) -> FloatArray:
         """Keep ``n_draws``, evenly spaced, which cannot lower the ESS for each."""
-        if len(draws) == self.n_draws:
-            return draws
-        return draws[np.arange(self.n_draws) * len(draws) // self.n_draws]
+        return points[:, np.arange(self.n_draws) * points.shape[1] // self.n_draws]
 
     def shortfall(
-        self, draws: Draws, repeats: IntArray | None = None
+        self, points: FloatArray, repeats: IntArray | None = None
     ) -> Shortfall | None:
         """Return a parameter that misses the promise, if any does.
 
         ``repeats`` says that the draws are independent points, each repeated so often.
         """
-        reported = draws.report()
-        coef = reported.pop("coef")
-        columns = np.flatnonzero(coef.any(axis=1))  # an aliased column stays at zero
-        # The coefficients are many and seldom the slowest, so they come last.
-        for labels, values in (
-            ([(name, 0) for name in reported], np.array(list(reported.values()))),
-            ([("coef", column) for column in columns], coef[columns]),
-        ):
+        size = points.shape[1]
+        for name, values in self.report(points).items():
+            values = np.atleast_2d(values)
+            columns = np.flatnonzero(values.any(axis=1))  # an aliased one stays at zero
+            values = values[columns]
             doubtful = np.flatnonzero(_in_doubt(values, repeats))
             if len(doubtful):
                 values = values[doubtful]
-                chains = values.reshape(len(values), math.gcd(len(draws), _CHAINS), -1)
+                chains = values.reshape(len(values), math.gcd(size, _CHAINS), -1)
                 ess = np.nan_to_num(effective_size(chains, "bulk"))
                 ess[np.ptp(values, axis=1) == 0] = 0  # arviz gives these full marks
-                share, worst = 4 * ess / len(draws), ess.argmin()
+                share, worst = 4 * ess / size, ess.argmin()
                 if share[worst] < 1:
-                    return Shortfall(float(share[worst]), *labels[doubtful[worst]])
+                    return Shortfall(
+                        float(share[worst]), name, columns[doubtful[worst]]
+                    )
         return None
 
 
@@ -104,6 +100,6 @@ class Sample(NamedTuple):
     """Equally weighted draws, chains end to end."""
 
     sampler: str
-    draws: Draws
+    points: FloatArray
     evidence: Evidence
     shortfall: Shortfall | None

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from skflexsurv._blocks import blocks
-from skflexsurv._inference.approximation import triangular
-from skflexsurv._inference.grid import DEPTH, Grid
-from skflexsurv._inference.propagation import Conditionals
-from skflexsurv._inference.proposal import GuardedStudent
-from skflexsurv._inference.spikes import Spiked
-from skflexsurv._model.posterior import LogPosterior
+from skflexsurv._sampling.grid.search import DEPTH, Grid
+from skflexsurv._sampling.grid.sites import Conditionals
+from skflexsurv._sampling.importance.proposal import GuardedStudent
+from skflexsurv._sampling.importance.spikes import Spiked
+from skflexsurv._sampling.laplace import triangular
+from skflexsurv._sampling.target import Target
 from skflexsurv._typing import FloatArray, IntArray
 
 _CELLS_A_STEP = 6
@@ -62,8 +62,8 @@ class Slices:
         weights, they know of mass that proposals seldom hit.
     """
 
-    def __init__(self, posterior: LogPosterior, grid: Grid, loose: FloatArray) -> None:
-        self.posterior = posterior
+    def __init__(self, posterior: Target, grid: Grid, loose: FloatArray) -> None:
+        self.posterior, self._from_linear = posterior, grid.from_linear
         self._axes, self._normals = [*map(_Axis, grid.axes)], grid.normals
         self._log_volume = np.linalg.slogdet(grid.normals.root).logabsdet
         self._roots = _aligned(grid.normals, loose[:_MOST_SPIKES])
@@ -123,7 +123,7 @@ class Slices:
         for node in np.unique(nearest):
             at = np.flatnonzero(nearest == node)
             linear[:, at] += self._roots[node] @ standard[:, at]
-        points, log_jacobian = self.posterior.from_linear(free, linear)
+        points, log_jacobian = self._from_linear(free, linear)
         return points, log_volume - log_jacobian
 
     def _sample_forms(

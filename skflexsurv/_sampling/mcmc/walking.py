@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from skflexsurv._inference.bridge import bridge_evidence
-from skflexsurv._inference.proposal import Proposal
-from skflexsurv._inference.sample import Promise, Sample
-from skflexsurv._inference.shufflers import MOST_SHUFFLES, Shufflers
-from skflexsurv._inference.slices import Slices
-from skflexsurv._inference.transport import Transport
-from skflexsurv._inference.walkers import Walkers
-from skflexsurv._inference.walls import wall_distance
-from skflexsurv._inference.weights import Weighted
+from skflexsurv._sampling.grid.proposal import Slices
+from skflexsurv._sampling.importance.proposal import Proposal
+from skflexsurv._sampling.importance.transport import Transport
+from skflexsurv._sampling.importance.weights import Weighted
+from skflexsurv._sampling.mcmc.bridge import bridge_evidence
+from skflexsurv._sampling.mcmc.shufflers import MOST_SHUFFLES, Shufflers
+from skflexsurv._sampling.mcmc.walkers import Walkers
+from skflexsurv._sampling.result import Promise, Sample
 from skflexsurv._typing import FloatArray
 
 _EVALUATIONS_PER_DRAW = (250, 5000)  # the cap, for many rows and for few
@@ -40,10 +39,10 @@ def sample_hmc(walkers: Walkers, promise: Promise, awkward: bool) -> Sample:
         sweeps, last = _window(walkers, promise, moves)
         walkers.tune(max(3, sweeps // 10))
         points, log_density = walkers.run(sweeps, n_kept)
-        awkward = wall_distance(posterior, points, np.full(n_kept, 1 / n_kept)) < 1
+        awkward = posterior.boundary_distance(points, np.full(n_kept, 1 / n_kept)) < 1
         if awkward and not walkers.shuffles:
             continue
-        draws = promise.to_draws(points)
+        draws = points
         shortfall = promise.shortfall(draws)
         if shortfall is None or last:
             evidence = bridge_evidence(
@@ -79,7 +78,7 @@ def walk_on_slices(
     sweeps, last = _window(walkers, promise, n_kept)
     kept, total = np.vstack(walkers.run(sweeps, n_kept)), sweeps
     while True:
-        draws = promise.to_draws(kept[:-1])
+        draws = kept[:-1]
         shortfall = promise.shortfall(draws)
         if shortfall is None or last:
             evidence = bridge_evidence(transport, kept[:-1], kept[-1], rng)
@@ -107,7 +106,7 @@ def _prolong(
 
 def _window(walkers: Shufflers, promise: Promise, moves: float) -> tuple[int, bool]:
     """Return the sweeps for so many moves, and whether the cap allows no more after."""
-    n_kept, n_rows = promise.n_sampled, walkers.posterior.likelihood.n_rows
+    n_kept, n_rows = promise.n_sampled, walkers.posterior.n_units
     budget = np.clip(5e6 / n_rows, *_EVALUATIONS_PER_DRAW) * max(n_kept, 4000)
     affordable = (budget - walkers.cost) / walkers.sweep_cost
     sweeps = max(
@@ -126,15 +125,13 @@ def _explore(walkers: Walkers) -> None:
 
 def _count(transport: Transport, batch_size: int, most: int) -> int:
     """Return enough walkers to hide Python's overhead; more only add to warm-up."""
-    return int(
-        np.clip(batch_size // transport.posterior.likelihood.n_rows, most / 4, most)
-    )
+    return int(np.clip(batch_size // transport.posterior.n_units, most / 4, most))
 
 
 def _learn(walkers: Walkers, points: FloatArray, ess: float) -> Proposal:
     pool = Weighted(points, np.zeros(points.shape[1]))
     if walkers.shuffles:
-        pool = pool.flattened(walkers.transport.posterior.n_lead)
+        pool = pool.flattened(walkers.transport.posterior.n_scalars)
     proposal = Proposal.fit(
         walkers.transport, points, pool.weight, max(ess, walkers.count)
     )

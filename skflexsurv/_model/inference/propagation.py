@@ -6,19 +6,19 @@ keeps that projection's mean and variance. Unlike a Hessian, this sees kinks and
 hard walls at skew ±1.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from skflexsurv._blocks import blocks
 from skflexsurv._data.observations import Censoring
-from skflexsurv._inference.approximation import Normal
-from skflexsurv._inference.sites import N_NODES, Projections, Sites
 from skflexsurv._model.likelihood import log_factor
 from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._model.total_likelihood import Shard
+from skflexsurv._sampling.grid.sites import N_NODES, Conditionals, Projections, Sites
+from skflexsurv._sampling.target import Normal
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._errors import ErrorDistribution
 
@@ -27,45 +27,6 @@ _PIN = 1e10  # the relative precision of a pinned scale
 _DAMPING = 0.9
 _TOLERANCE = 0.25  # of a sweep's change, in sds
 _LEAST_CURVATURE = 0.25  # the most that one sweep widens the normal
-
-
-@dataclass(frozen=True)
-class Conditionals:
-    """A normal in the linear coordinates for each of several forms.
-
-    Attributes
-    ----------
-    free : ndarray of shape (forms, names)
-    mean : ndarray of shape (forms, coordinates)
-    root : ndarray of shape (forms, coordinates, coordinates)
-        The covariance is ``root @ root.T``.
-    sites : list of Sites
-        One for each shard, then one for all that depends on the scale alone.
-    log_density : ndarray of shape (forms,)
-        The marginal density of ``free``, up to a constant.
-    log_cost : ndarray of shape (forms,)
-        The proposals from the normal that one effective draw would take, roughly.
-    """
-
-    free: FloatArray
-    mean: FloatArray
-    root: FloatArray
-    sites: list[Sites]
-    log_density: FloatArray
-    log_cost: FloatArray
-
-    @classmethod
-    def join(cls, parts: list[Self], keep_sites: bool) -> Self:
-        """Put the forms end to end."""
-        groups = zip(*(part.sites for part in parts if keep_sites), strict=True)
-        return cls(
-            np.vstack([part.free for part in parts]),
-            np.vstack([part.mean for part in parts]),
-            np.vstack([part.root for part in parts]),
-            [Sites(*np.concatenate(group, axis=1)) for group in groups],
-            np.hstack([part.log_density for part in parts]),
-            np.hstack([part.log_cost for part in parts]),
-        )
 
 
 class _Expansion(NamedTuple):
@@ -94,19 +55,45 @@ class Propagation:
 
     def __init__(self, posterior: LogPosterior, pinned: bool) -> None:
         self.pinned = pinned
-        self.n_held = posterior.n_lead - 1 if pinned else posterior.n_shapes
+        self.n_held = posterior.n_scalars - 1 if pinned else posterior.n_shapes
         self.posterior, self._model = posterior, posterior.problem.model
+        self.has_skew = "skew" in self._model.shape_names  # if so, it is the first
         self._shards = posterior.likelihood.shards
-        self._prior_mean, self._prior_weight = posterior.linear_prior
+        self._prior_mean, self._prior_weight = _linear_prior(posterior)
         size = posterior.n_coef + 2
         self._columns = [*map(_midpoints, self._shards), np.eye(size, 1)]
         # Of 1 / scale: the Jacobians of the exact rows and of the linear coordinates.
         self._power = posterior.likelihood.n_exact - size
 
+    def to_linear(self, points: FloatArray) -> FloatArray:
+        """Return the points' `Parameters.linear`."""
+        return self.posterior.parameters(points)[0].linear
+
+    def from_linear(
+        self, held: FloatArray, linear: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """Invert `to_linear`, given the first coordinates; also its log Jacobian.
+
+        If those settle the scale, ``linear`` comes without its first row.
+        """
+        if len(held) == self.posterior.n_scalars - 1:
+            scale, log_jacobian = self.scale_at(held), np.zeros(linear.shape[1])
+        else:
+            scale, log_jacobian, linear = 1 / linear[0], np.log(linear[0]), linear[1:]
+        free, location = held[: self.posterior.n_shapes], -scale * linear
+        points = self.posterior.locate(free, scale, location[0], location[1:])
+        return points, log_jacobian + len(linear) * np.log(self.posterior.unit / scale)
+
+    def scale_at(self, held: FloatArray) -> FloatArray:
+        """Return the scale, from the lead without its centre."""
+        return self.posterior.from_scalars(np.vstack([held, np.zeros(held.shape[1])]))[
+            1
+        ]
+
     def first_guess(self, normal: Normal) -> Conditionals:
         """Start at the normal's mean, with every row equally informative."""
         posterior = self.posterior
-        mean = posterior.to_linear(normal.mean[:, None]).T
+        mean = self.to_linear(normal.mean[:, None]).T
         precisions = [shard.weight.clip(0)[None] / 2 for shard in self._shards]
         certainty = _PIN if self.pinned else 1 + posterior.n_events
         precisions.append(certainty / mean[:, :1] ** 2)
@@ -123,7 +110,7 @@ class Propagation:
         guess = np.where(guess[:, :1] > state.mean[:, :1] / 3, guess, state.mean)
         if not self.pinned:
             return replace(state, free=held, mean=guess)
-        inverse = 1 / self.posterior.scale_at(held.T)[:, None]
+        inverse = 1 / self.scale_at(held.T)[:, None]
         root = state.root.copy()
         root[:, 0] *= inverse / state.mean[:, :1]
         sites = [*state.sites[:-1], Sites(0 * inverse, _PIN / inverse**2)]
@@ -276,3 +263,13 @@ def _log_factors(
         bound = bound - width / (2 * scale[:, None])
     values = log_factor(shard.kind, errors, bound.T, width, scale)
     return values.T.reshape(z.shape) * shard.weight[rows]
+
+
+def _linear_prior(posterior: LogPosterior) -> tuple[FloatArray, FloatArray]:
+    """Return the prior's mean and 1 / sd of ``scale * linear``; zeros if it is flat."""
+    mean, weight = np.zeros((2, posterior.n_coef + 2))
+    if (prior := posterior.problem.location_prior) is not None:
+        mean[1] = posterior.offset - prior.intercept_mean
+        weight[1] = 1 / prior.intercept_sd
+        weight[2:] = np.sqrt(posterior.coef_precision) / posterior.unit
+    return mean, weight

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from skflexsurv._inference.transport import Transport
+from skflexsurv._sampling.importance.transport import Transport
 from skflexsurv._typing import FloatArray
 
 _GUARD_DF = 3.0

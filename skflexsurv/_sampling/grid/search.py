@@ -1,18 +1,13 @@
 """A grid of forms that covers the posterior, found by walking out from its centre."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from skflexsurv._inference.approximation import (
-    VAGUE,
-    Normal,
-    has_vague_scale,
-    triangular,
-)
-from skflexsurv._inference.propagation import Conditionals, Propagation
-from skflexsurv._model.posterior import LogPosterior
+from skflexsurv._sampling.grid.sites import Conditionals
+from skflexsurv._sampling.laplace import triangular
+from skflexsurv._sampling.target import Normal
 from skflexsurv._typing import FloatArray
 
 DEPTH = 8.0  # the grid ends where the log density has fallen by this much
@@ -23,9 +18,6 @@ _OTHER_STEPS = (1.5, 1.0)
 _MOST_STEPS = 40
 _USUAL_NODES = 14  # along an axis
 _LARGEST = 1e7  # entries of all the roots; walkers are quicker than a larger grid
-_FEW_COEFFICIENTS = 10
-_SMALL = 5000  # entries of X; below this, another axis costs little
-_MOST_HELD = 120  # coefficients; gradients do better with more
 _PAST_SYMMETRY = 0.55
 _SURPRISE = 1.5  # sds by which a step may miss; a spline then does far better
 
@@ -35,33 +27,11 @@ class Grid(NamedTuple):
 
     axes: list[FloatArray]
     normals: Conditionals
+    from_linear: Any
 
 
-def find_grid(posterior: LogPosterior, normal: Normal) -> Grid | None:
-    """Return None if it is too large, or its normals fail somewhere that matters.
-
-    The linear coordinates bend a prior that holds the scale or many coefficients, and
-    a form that follows the scale. The scale then gets an axis of its own.
-    """
-    model = posterior.problem.model
-    proper = posterior.problem.location_prior is not None
-    held = proper and posterior.n_coef > max(posterior.n_events / 2, _FEW_COEFFICIENTS)
-    if held and posterior.n_coef > _MOST_HELD:
-        return None
-    forms, _ = model.constrain(np.zeros((posterior.n_shapes, 2)), np.array([1.0, 2.0]))
-    tied = np.ptp(forms, axis=1).any() and posterior.problem.X.size < _SMALL
-    fixed = model.fixed_scale is not None
-    if not (held or tied or fixed or has_vague_scale(posterior, normal)):
-        grid = _grow(Propagation(posterior, pinned=False), normal)
-        if grid is not None:
-            best = grid.normals.log_density.argmax()
-            sd = np.linalg.norm(grid.normals.root[best, 0])
-            if not proper or sd < VAGUE * grid.normals.mean[best, 0]:
-                return grid
-    return _grow(Propagation(posterior, pinned=True), normal)
-
-
-def _grow(propagation: Propagation, normal: Normal) -> Grid | None:
+def grow(propagation: Any, normal: Normal) -> Grid | None:
+    """Return None if it is too large, or its normals fail somewhere that matters."""
     if _USUAL_NODES**propagation.n_held * len(normal.mean) ** 2 > _LARGEST:
         return None
     line = propagation.settle(propagation.first_guess(normal), -np.inf)
@@ -79,20 +49,20 @@ def _grow(propagation: Propagation, normal: Normal) -> Grid | None:
         line = Conditionals.join(states, keep_sites=axis > 0)
     if propagation.pinned:
         line = replace(line, mean=line.mean[:, 1:], root=triangular(line.root[:, 1:]))
-    return Grid(axes, line)
+    return Grid(axes, line, propagation.from_linear)
 
 
 def _walk(
-    propagation: Propagation, state: Conditionals, normal: Normal, axis: int, sign: int
+    propagation: Any, state: Conditionals, normal: Normal, axis: int, sign: int
 ) -> list[Conditionals] | None:
     """Follow the normals one way along an axis, until they hold no more mass."""
     sd = float(np.linalg.norm(normal.factor[axis]))
     nudge = 1e-3 * normal.factor @ normal.factor[axis] / sd
-    here, ahead = propagation.posterior.to_linear(
+    here, ahead = propagation.to_linear(
         np.column_stack([normal.mean, normal.mean + nudge])
     ).T
     drift = (ahead - here) / nudge[axis]
-    is_skew = propagation.posterior.has_skew and axis == 0
+    is_skew = propagation.has_skew and axis == 0
     first, longest = _SKEW_STEPS if is_skew else _OTHER_STEPS
     step, floor, found = first * sd, state.log_density.max() - DEPTH, []
     for _ in range(_MOST_STEPS):

@@ -1,7 +1,8 @@
 """Quadratics that stand in for log factors, each a function of one projection."""
 
+from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +19,45 @@ class Sites(NamedTuple):
 
     slope: FloatArray
     precision: FloatArray
+
+
+@dataclass(frozen=True)
+class Conditionals:
+    """A normal in the linear coordinates for each of several forms.
+
+    Attributes
+    ----------
+    free : ndarray of shape (forms, names)
+    mean : ndarray of shape (forms, coordinates)
+    root : ndarray of shape (forms, coordinates, coordinates)
+        The covariance is ``root @ root.T``.
+    sites : list of Sites
+        One for each shard, then one for all that depends on the scale alone.
+    log_density : ndarray of shape (forms,)
+        The marginal density of ``free``, up to a constant.
+    log_cost : ndarray of shape (forms,)
+        The proposals from the normal that one effective draw would take, roughly.
+    """
+
+    free: FloatArray
+    mean: FloatArray
+    root: FloatArray
+    sites: list[Sites]
+    log_density: FloatArray
+    log_cost: FloatArray
+
+    @classmethod
+    def join(cls, parts: list[Self], keep_sites: bool) -> Self:
+        """Put the forms end to end."""
+        groups = zip(*(part.sites for part in parts if keep_sites), strict=True)
+        return cls(
+            np.vstack([part.free for part in parts]),
+            np.vstack([part.mean for part in parts]),
+            np.vstack([part.root for part in parts]),
+            [Sites(*np.concatenate(group, axis=1)) for group in groups],
+            np.hstack([part.log_density for part in parts]),
+            np.hstack([part.log_cost for part in parts]),
+        )
 
 
 @cache

@@ -1,1 +1,0 @@
-"""The batched log posterior, its approximation and the samplers."""

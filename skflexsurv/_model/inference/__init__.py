@@ -1,0 +1,1 @@
+"""The posterior as the samplers see it, and its location-scale shortcuts."""

@@ -1,0 +1,232 @@
+"""`LogPosterior` as a `Target`, with what a location-scale model knows of itself."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from skflexsurv._model.draws import Draws
+from skflexsurv._model.inference.propagation import Propagation
+from skflexsurv._model.posterior import LogPosterior
+from skflexsurv._sampling.grid.search import Grid, grow
+from skflexsurv._sampling.importance.warp import weighted_quantiles
+from skflexsurv._sampling.target import Normal, Objective, Target, differenced
+from skflexsurv._typing import FloatArray
+from skflexsurv.exceptions import ImproperPosteriorError
+
+_STEP = 1e-6
+_COLLAPSED = 1e-5  # of the scale at the posterior's centre
+_INFORMATION_PER_EVENT = 0.5  # about a location, at scale 1: the families have 1/3 to 1
+_VAGUE = 0.2  # the sd of the log spread
+_MOST_WEAK = 48
+_EDGES = np.array([0.002, 0.998])
+_THIN = 0.1  # 1 - skew² at the boundary
+_STEEP = 20  # with more coefficients, the density falls faster towards the boundary
+_FEW_COEFFICIENTS = 10
+_SMALL = 5000  # entries of X; below this, another axis costs little
+_MOST_HELD = 120  # coefficients; gradients do better with more
+
+
+class PosteriorTarget(Target):
+    """The posterior of a survival regression."""
+
+    def __init__(self, posterior: LogPosterior) -> None:
+        super().__init__(posterior.blocks, posterior.start, posterior.progress)
+        self.posterior, self._model = posterior, posterior.problem.model
+        self.n_units, self.n_events = posterior.likelihood.n_rows, posterior.n_events
+        names = np.repeat([b.name for b in self.blocks], [b.size for b in self.blocks])
+        self._coef = np.flatnonzero(names == "coef")
+        self._location = np.r_[np.flatnonzero(names == "centre"), self._coef]
+        self._spread = np.flatnonzero(names == "log_spread")
+        self._shapes = np.flatnonzero(np.isin(names, self._model.shape_names))
+        self._skew = np.flatnonzero(names == "skew")
+        self._set_start()
+
+    def _set_start(self) -> None:
+        precision = np.full(self.dimension, 1 + self.n_events / 10)
+        precision[np.r_[self._spread, self._location]] = 1 + self.n_events
+        precision[self._coef] += self.posterior.coef_precision
+        self.start, self.start_sd = self.posterior.start, precision**-0.5
+
+    def __call__(self, points: FloatArray) -> FloatArray:
+        """Return the log posterior of each point."""
+        return self.posterior(points)
+
+    def with_gradient(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the log posterior and its gradient."""
+        return self.posterior.with_gradient(points)
+
+    def draws(self, points: FloatArray) -> Draws:
+        """Express points in the user's terms; raise if the scale has collapsed."""
+        posterior = self.posterior
+        draws = posterior.draws(points)
+        least = max(_COLLAPSED * posterior.unit, posterior.least_scale)
+        if posterior.problem.location_prior is None and draws.scale.min() < least:
+            raise ImproperPosteriorError("The scale collapsed towards 0 in sampling.")
+        return draws
+
+    def report(self, points: FloatArray) -> dict[str, FloatArray]:
+        """Return the parameters as users see them; the many coefficients come last."""
+        reported = self.draws(points).report()
+        return dict(sorted(reported.items(), key=lambda item: item[1].ndim))
+
+    def search_objective(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Add to the log posterior the log volume that the coefficients have room in.
+
+        The joint mode favours narrow spikes, at skew ±1 or a small scale. With the
+        volume, the objective approximates the marginal density of the scalars.
+        """
+        posterior, moved = self.posterior, np.r_[self._shapes, self._spread]
+        value, gradient = posterior.with_gradient(points)
+        variants = np.repeat(points[:, None], len(moved) + 1, axis=1)
+        variants[moved, np.arange(len(moved)) + 1] += _STEP
+        parameters, _ = posterior.parameters(variants.reshape(len(points), -1))
+        width = parameters.scale * self._model.location_width(parameters.shapes)
+        information = _INFORMATION_PER_EVENT * self.n_events
+        precision = information * (posterior.unit / width) ** 2
+        precision = precision + np.append(posterior.coef_precision, 0.0)[:, None]
+        volume = -0.5 * np.log(precision + 1e-300).sum(axis=0)
+        volume = volume.reshape(len(moved) + 1, -1)
+        gradient[moved] += np.nan_to_num(volume[1:] - volume[0]) / _STEP
+        return value + volume[0], gradient
+
+    def rescale(self, point: FloatArray) -> bool:
+        """Measure locations in this point's scale, if the unit is far from it."""
+        posterior = self.posterior
+        draw = posterior.draws(point[:, None])
+        misfit = abs(np.log(draw.scale[0] / posterior.unit))
+        if not (draw.scale[0] > posterior.least_scale and 3 < misfit < np.inf):
+            return False
+        posterior.restart(draw)
+        self._set_start()
+        return True
+
+    def curvature(
+        self, objective: Objective, normal: Normal, smooth: bool = True
+    ) -> tuple[FloatArray, FloatArray]:
+        """Take the location's part from one pass over the rows."""
+        if not self.posterior.has_information:
+            return super().curvature(objective, normal)
+        step, floor = (self._smoothing(normal.mean), 0.05) if smooth else (1e-3, 0.0)
+        others = np.delete(np.arange(self.dimension), self._location)
+        matrix, gradient = differenced(objective, normal, others, step / 2)
+        matrix[np.ix_(self._location, self._location)] = (
+            self.posterior.location_information(normal.mean, step, floor)
+        )
+        return matrix, gradient
+
+    def _smoothing(self, point: FloatArray) -> float:
+        """Return a step, in scales, that spans many kinks but not a short side."""
+        shapes = self.posterior.parameters(point[:, None])[0].shapes
+        crowding = len(self._location) / max(self.n_events, 1)
+        width = self._model.location_width(shapes)[0]
+        return float(min(crowding ** (1 / 3), 0.5) * min(width**2 + 2 * crowding, 1))
+
+    def weak_directions(self, normal: Normal, threshold: float) -> FloatArray:
+        """Pick rows of whitened X whose locations few events hold, or none.
+
+        This is a pivoted Gram–Schmidt on the rows' locations, under the normal. It
+        stops when no location has an sd above ``threshold`` scales.
+        """
+        posterior, coef = self.posterior, self._coef
+        scale = posterior.parameters(normal.mean[:, None])[0].scale / posterior.unit
+        factor = normal.factor[np.ix_(coef, coef)] / (scale * threshold)
+        # A row's length bounds its sd, and is quicker to find.
+        least = np.linalg.norm(factor, 2) ** -2 if len(factor) else np.inf
+        rows = np.vstack(
+            [
+                rows[np.einsum("ij,ij->i", rows, rows) > least]
+                for rows in self._centred_rows()
+            ]
+        )
+        rows = rows[np.square(rows @ factor).sum(axis=1) > 1]
+        left = rows @ factor
+        picked: list[int] = []
+        while len(rows) and len(picked) < _MOST_WEAK:
+            variance = np.einsum("ij,ij->i", left, left)
+            row = int(variance.argmax())
+            if variance[row] <= 1:
+                break
+            picked.append(row)
+            left -= np.outer(left @ left[row], left[row] / variance[row])
+        directions = np.zeros((len(picked), self.dimension))
+        directions[:, coef] = rows[picked]
+        return directions
+
+    def _centred_rows(self) -> Iterator[FloatArray]:
+        for rows, _ in self.posterior.likelihood.whitened_rows():
+            yield rows - self.posterior.event_mean
+
+    def hidden_mass(self, normal: Normal) -> str | None:
+        """Look for a scale that only its prior holds, and for a second mode.
+
+        Errors with two peaks give the skew a mode on each side of 0. About a single
+        mode, the density would fall four times as far to the opposite skew as to none.
+        """
+        if self._has_vague_scale(normal):
+            return "only the prior bounds the scale"
+        if len(self._skew):
+            points = np.repeat(normal.mean[:, None], 3, axis=1)
+            points[self._skew] *= [1, 0, -1]
+            here, symmetric, opposite = self(points)
+            if here - symmetric > 2 and here - opposite < 2 * (here - symmetric):
+                return "the opposite skew may hold a second mode"
+        return None
+
+    def _has_vague_scale(self, normal: Normal) -> bool:
+        proper = self.posterior.problem.location_prior is not None
+        return proper and bool((normal.factor.diagonal()[self._spread] > _VAGUE).any())
+
+    def boundary_distance(self, points: FloatArray, weight: FloatArray) -> float:
+        """Return the short side's events for each coefficient, at the sample's edge.
+
+        At skew ±1 the error has no short side, so every row is a hard constraint on
+        the coefficients. Below 1 that region may hold mass; in simulations above 1 it
+        held 0.1% at most. The result is infinite if neither the sample nor the prior's
+        central 95% reaches it.
+        """
+        if not len(self._skew):
+            return np.inf
+        edges, (skew,) = points[:, :4].copy(), self._skew
+        edges[skew] = *weighted_quantiles(points[skew], weight, _EDGES), -2, 2
+        shapes = self.posterior.parameters(edges)[0].shapes
+        room = self._model.location_width(shapes) ** 2
+        if room.min() >= _THIN:
+            return np.inf
+        each = self.n_events * room[:2].min() / 4 / len(self._location)
+        return float(each * np.sqrt(max(len(self._coef) / _STEEP, 1)))
+
+    def grid(self, normal: Normal) -> Grid | None:
+        """Grid the shapes, and the scale too where the linear coordinates would bend.
+
+        They bend a prior that holds the scale or many coefficients, and a shape that
+        follows the scale.
+        """
+        posterior, model = self.posterior, self._model
+        proper = posterior.problem.location_prior is not None
+        held = proper and posterior.n_coef > max(self.n_events / 2, _FEW_COEFFICIENTS)
+        if not posterior.is_location_scale or (held and posterior.n_coef > _MOST_HELD):
+            return None
+        shapes, _ = model.constrain(np.zeros((posterior.n_shapes, 2)), np.r_[1.0, 2.0])
+        tied = np.ptp(shapes, axis=1).any() and posterior.problem.X.size < _SMALL
+        fixed = model.fixed_scale is not None
+        if not (held or tied or fixed or self._has_vague_scale(normal)):
+            grid = grow(Propagation(posterior, pinned=False), normal)
+            if grid is not None:
+                best = grid.normals.log_density.argmax()
+                sd = np.linalg.norm(grid.normals.root[best, 0])
+                if not proper or sd < _VAGUE * grid.normals.mean[best, 0]:
+                    return grid
+        return grow(Propagation(posterior, pinned=True), normal)
+
+    def roughness(self, points: FloatArray) -> FloatArray | None:
+        """Return each row's third differences."""
+        if not self.posterior.can_thin:
+            return None
+        parameters, _ = self.posterior.parameters(points)
+        return self.posterior.likelihood.third_differences(parameters)
+
+    def subsample(
+        self, chance: FloatArray, point: FloatArray, uniform: float
+    ) -> Target:
+        """Keep a systematic sample of the rows."""
+        return PosteriorTarget(self.posterior.thinned(chance, point, uniform))

@@ -1,0 +1,1 @@
+"""Samplers for any `Target`. They know nothing of survival models."""

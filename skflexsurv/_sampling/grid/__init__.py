@@ -1,0 +1,1 @@
+"""A proposal made of normal approximations on a grid."""

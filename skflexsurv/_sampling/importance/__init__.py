@@ -1,0 +1,1 @@
+"""Importance sampling, and the proposals that it learns."""
