@@ -75,7 +75,7 @@ def test_values_equal_scikit_survivals(tied, cox):
         X, y = X.round(), make_target(time=np.ceil(y["time"] / 3) * 3, event=y["event"])
     if cox:
         model = CoxPHSurvivalAnalysis().fit(X, y)
-    risk = model.predict(X) if cox else -np.log(model.predict(X))
+    risk = model.predict(X) if cox else -np.log(model.predict_median(X))
     horizon = np.quantile(y["time"], 0.9, method="inverted_cdf")
     grid = np.linspace(y["time"].min(), horizon, 50)
     survival = [curve(grid) for curve in model.predict_survival_function(X)]

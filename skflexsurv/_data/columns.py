@@ -113,7 +113,7 @@ def as_events(column: np.ndarray, name: str) -> BoolArray:
 
 
 def as_weights(sample_weight: ArrayLike | None, n_rows: int) -> FloatArray:
-    """Return validated frequency weights, as a copy."""
+    """Return validated weights, as a copy."""
     if sample_weight is None:
         return np.ones(n_rows)
     if np.ndim(np.asarray(sample_weight)) > 1:
@@ -125,9 +125,24 @@ def as_weights(sample_weight: ArrayLike | None, n_rows: int) -> FloatArray:
         raise ValueError(f"sample_weight has {len(weight)} rows, but y has {n_rows}.")
     if (wrong := ~(np.isfinite(weight) & (weight >= 0))).any():
         raise ValueError(
-            f"sample_weight is negative, NaN or infinite in {name_rows(wrong)}. A "
-            "weight counts how often its row occurs; use 0 to leave a row out."
+            f"sample_weight is negative, NaN or infinite in {name_rows(wrong)}. Use "
+            "0 to leave a row out."
         )
     if not weight.any():
         raise ValueError("sample_weight is zero in every row; some must be positive.")
     return weight
+
+
+def as_frequencies(weight: FloatArray, weight_type: str) -> tuple[str, FloatArray]:
+    """Return how the weights are read, and the number of rows that each stands for.
+
+    Sampling weights are scaled down until they sum to no more than the effective
+    number of rows, (Σw)² / Σw² (Kish, Survey Sampling, 1965).
+    """
+    if weight_type == "auto":
+        whole = np.allclose(weight, weight.round(), rtol=1e-12, atol=0)
+        weight_type = "frequency" if whole else "sampling"
+    if weight_type == "sampling":
+        relative = weight / weight.max()  # whose squares cannot overflow
+        weight = np.minimum(weight, relative * relative.sum() / (relative @ relative))
+    return weight_type, weight

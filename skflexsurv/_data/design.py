@@ -83,7 +83,7 @@ def _independent_columns(
     """Select columns from left to right, and return the matrix that whitens them."""
     n_columns = root.shape[1]
     max_rank = min(max_rank, *root.shape)
-    if max_rank == n_columns and np.abs(root.diagonal()).min() > _DEPENDENT:
+    if 0 < max_rank == n_columns and np.abs(root.diagonal()).min() > _DEPENDENT:
         inverse = lapack.dtrtri(root)[0] * np.sign(root.diagonal())
         if (noise @ np.abs(inverse)).max() < 1 / 2:
             return np.full(n_columns, True), inverse

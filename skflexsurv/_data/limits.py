@@ -52,7 +52,7 @@ def check_magnitude(X: FloatArray, observations: Observations) -> None:
     bounds = (observations.lower, observations.upper, observations.entry)
     y = np.nan_to_num(bounds, posinf=0, neginf=0).T
     for name, values in (("X", X), ("y", y)):
-        if max(values.max(), -values.min()) > MAX_MAGNITUDE:
+        if max(values.max(initial=0), -values.min(initial=0)) > MAX_MAGNITUDE:
             rows = name_rows(np.abs(values).max(axis=1) > MAX_MAGNITUDE)
             raise ValueError(
                 f"{name} is beyond the limit of ±{MAX_MAGNITUDE:g} in {rows}. Rescale "

@@ -1,11 +1,13 @@
 """Building and reading the targets that users pass as ``y``."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import column_or_1d
 
 from skflexsurv._data.columns import (
@@ -219,6 +221,12 @@ def _name_columns(y: Any) -> dict[str, np.ndarray]:
         "skflexsurv.make_target(time=..., event=...) or "
         "make_target(lower=..., upper=...)."
     )
+
+
+def is_survival_target(y: ArrayLike) -> bool:
+    """Whether a valid ``y`` is more than plain numbers."""
+    with warnings.catch_warnings(action="ignore", category=DataConversionWarning):
+        return set(_name_columns(y)) != {"time"}
 
 
 def read_bounds(y: ArrayLike, sample_weight: ArrayLike | None = None) -> Observations:

@@ -8,23 +8,26 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skflexsurv._data.columns import as_frequencies
 from skflexsurv._data.design import Design
+from skflexsurv._data.features import Features
 from skflexsurv._data.limits import (
-    check_dense_size,
     check_fit_size,
     check_magnitude,
     check_variation,
 )
+from skflexsurv._data.messages import first_few
 from skflexsurv._data.observations import Observations
 from skflexsurv._data.propriety import Obstacle, Propriety, prove_propriety
+from skflexsurv._data.tables import as_table, dense
 from skflexsurv._data.targets import (
     distinct_times,
+    is_survival_target,
     read_bounds,
     read_target,
     smallest_positive,
@@ -48,6 +51,7 @@ PAIR = [StrOptions({"auto"}), "array-like"]
 
 _POINTS = ("intercept", "coef", "scale", "skew", "df", "shape", "theta")
 _DERIVED = ("_fit", "_cache", "posterior_", *(f"{name}_" for name in _POINTS))
+_READ = ("_columns", "_earliest_time", "_survival_target")
 
 
 def positive_pair(name: str, value: ArrayLike) -> tuple[float, float]:
@@ -83,6 +87,7 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
     _log_time: ClassVar[bool] = True
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "coef_prior": [StrOptions({"auto", "flat", "proper"}), POSITIVE],
+        "weight_type": [StrOptions({"auto", "frequency", "sampling"})],
         "n_draws": [Interval(Integral, 10, None, closed="left")],
         "sampler": [StrOptions(set(SAMPLERS))],
         "n_jobs": [
@@ -95,6 +100,8 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
     }
 
     coef_prior: str | float
+    weight_type: str
+    group_feature: str | int | None = None
     n_draws: int
     sampler: str
     n_jobs: int | None
@@ -106,19 +113,21 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         """Return the model under the proper prior or, given None, the flat one."""
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Self:
         """Sample the posterior.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Covariates, in any units. An intercept is always added.
+        X : {array-like, sparse matrix} of shape (n_samples, n_features) or None
+            Covariates, in any units; None for none. An intercept is always added. A
+            ``category`` or Enum column is coded against its first level.
         y : array-like of shape (n_samples,)
             The result of :func:`~skflexsurv.make_target`, scikit-survival's
             structured array, or plain numbers, all of them observed.
         sample_weight : array-like of shape (n_samples,), optional
-            Frequency weights: 2 stands for the row twice.
+            Counts, where 2 stands for the row twice, or sampling or propensity
+            weights: see ``weight_type``.
 
         Returns
         -------
@@ -140,8 +149,10 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         self._forget()
         try:
             self._validate_params()
-            rows = self._read_rows(X, reset=True)
-            observations = self._read_training_target(y, sample_weight, len(rows))
+            table = None if X is None else as_table(X)
+            observations = self._read_training_target(y, sample_weight)
+            rows = self._read_training_rows(table, observations.weight)
+            _refuse_unplaced(observations)
             check_magnitude(rows, observations)
             with serial_blas():
                 fit, self.propriety_ = self._sample(rows, observations)
@@ -153,46 +164,60 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _forget(self) -> None:
         for name in list(vars(self)):
-            if name.endswith("_") or name in (*_DERIVED, "_earliest_time"):
+            if name.endswith("_") or name in (*_DERIVED, *_READ):
                 delattr(self, name)
 
-    def _read_rows(self, X: Any, reset: bool) -> FloatArray:
-        """Return dense rows; at fit, a copy."""
-        if reset and len(getattr(X, "shape", ())) == 2:  # before anything is copied
-            check_fit_size(X.shape[0], X.shape[1], self.n_draws)
-        if isinstance(X, np.ma.MaskedArray):  # scikit-learn would ignore the mask
-            X = np.ma.filled(X.astype(float), np.nan)
-        X = validate_data(
-            self,
-            X,
-            reset=reset,
-            accept_sparse="csr",
-            dtype=np.float64,
-            order="C",
-            copy=reset,
-        )
-        if reset:
-            check_fit_size(X.shape[0], X.shape[1], self.n_draws)
-        if sparse.issparse(X):
-            check_dense_size(*X.shape)
-            return X.toarray()
-        return X
+    def _read_training_rows(self, table: Any, weight: FloatArray) -> FloatArray:
+        """Learn the columns of a table, and return the coded rows as a dense copy."""
+        table = np.empty((len(weight), 0)) if table is None else table
+        validate_data(self, table, skip_check_array=True)
+        check_fit_size(table.shape[0], table.shape[1], self.n_draws)
+        if table.shape[0] != len(weight):
+            raise ValueError(
+                f"X and y have inconsistent numbers of samples: {table.shape[0]} and "
+                f"{len(weight)}."
+            )
+        names = getattr(self, "feature_names_in_", None)
+        features = Features.learn(table, names, weight, self.group_feature)
+        self._columns = vars(features)
+        check_fit_size(len(weight), len(features.coded_names), self.n_draws)
+        return dense(features.encode(table, training=True), copy=True)
+
+    def _read_rows(self, X: Any) -> Any:
+        """Return new rows, coded as the training rows were, and sparse if X is."""
+        if X is None and self.n_features_in_:
+            raise ValueError(
+                "X=None stands for a row without covariates, but this model was fitted "
+                f"with the columns {first_few(self._features.names)}."
+            )
+        table = np.empty((1, 0)) if X is None else as_table(X, min_columns=0)
+        validate_data(self, table, reset=False, skip_check_array=True)
+        return self._features.encode(table)
+
+    @property
+    def _features(self) -> Features:
+        return Features(**self._columns)
+
+    @property
+    def coef_names_(self) -> np.ndarray:
+        """The name of each entry of ``coef_``."""
+        check_is_fitted(self)
+        return np.array(self._column_names(), object)
 
     def _read_training_target(
-        self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int
+        self, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> Observations:
         observations = read_bounds(y, sample_weight)
-        if len(observations) != n_rows:
-            raise ValueError(
-                f"X and y have inconsistent numbers of samples: {n_rows} and "
-                f"{len(observations)}."
-            )
+        self._survival_target = is_survival_target(y)
+        self.weight_type_, weight = as_frequencies(
+            observations.weight, self.weight_type
+        )
+        observations = replace(observations, weight=weight)
         self._earliest_time = None
         if self._log_time:
             self.unique_times_ = distinct_times(observations)
             self._earliest_time = smallest_positive(self.unique_times_)
             observations = to_log_time(observations, self._earliest_time)
-        _refuse_unplaced(observations)
         return observations
 
     def _sample(
@@ -274,8 +299,7 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         )
 
     def _column_names(self) -> list[str]:
-        unnamed = (f"x{j}" for j in range(self.n_features_in_))
-        return [str(name) for name in getattr(self, "feature_names_in_", unnamed)]
+        return self._features.coded_names
 
     def _seed(self) -> Any:
         if isinstance(self.random_state, np.random.RandomState):
@@ -289,7 +313,7 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         self.posterior_ = {name: v.copy() for name, v in fit.posterior.items()}
         points: dict[str, Any] = fit.draws.model.report_fixed()
         for name in self.posterior_.keys() & _POINTS:
-            median = np.median(self.posterior_[name], axis=(0, 1))
+            median = np.median(np.concatenate(self.posterior_[name]), axis=0)
             points[name] = median if name == "coef" else float(median)
         for name in sorted(points):
             setattr(self, f"{name}_", points[name])
@@ -297,7 +321,7 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
     def _validate_rows(self, X: ArrayLike) -> FloatArray:
         """Return new rows, checked against the training columns."""
         check_is_fitted(self)
-        return self._fit.problem.design.identify(self._read_rows(X, reset=False))
+        return self._fit.problem.design.identify(dense(self._read_rows(X)))
 
     def _read_target(
         self, y: ArrayLike, sample_weight: ArrayLike | None = None

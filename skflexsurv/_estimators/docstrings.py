@@ -27,9 +27,11 @@ skew_parameterization : {"epsilon", "inverse_scale"}, default="epsilon"
     or ``scale * skew`` and ``scale / skew``. The likelihood is the same; the
     reported values differ, and so does the prior if ``scale_prior_power != 1``.""",
     "response": """\
-response : {"time", "risk"}, default="time"
-    What `predict` returns: the median time, or minus its logarithm for the
-    scikit-survival tools that assume a risk score.""",
+response : {"auto", "time", "risk"}, default="auto"
+    What `predict` returns: the median time, or a risk score, which is larger for a
+    shorter life. ``"auto"`` gives a risk after a survival target, as scikit-survival
+    does, and a time after plain numbers, as scikit-learn does. `predict_median` is
+    always a time.""",
     "common_parameters": """\
 coef_prior : {"auto", "flat", "proper"} or float, default="auto"
     ``"flat"`` is the papers' improper prior, and raises
@@ -38,6 +40,11 @@ coef_prior : {"auto", "flat", "proper"} or float, default="auto"
     standardised columns and response. ``"proper"`` chooses the sd from the data's
     size, and narrows it for rare categories. ``"auto"`` is flat where that is safe,
     and otherwise ``"proper"``, with a :class:`~skflexsurv.PriorWarning`.
+weight_type : {"auto", "frequency", "sampling"}, default="auto"
+    How ``sample_weight`` is read. A frequency of 2 stands for the row twice. Sampling
+    or propensity weights are multiplied by ``min(1, sum(w) / sum(w ** 2))``, so that
+    they claim no more than their effective number of rows. ``"auto"`` reads whole
+    numbers as frequencies, and any others as sampling weights.
 n_draws : int, default=4000
     Draws kept. Sampling goes on until every parameter's bulk effective sample size
     is at least ``n_draws / 4``, or warns.
@@ -59,15 +66,20 @@ df_ : float
 unique_times_ : ndarray of shape (n_times,)
     The distinct times of events and censoring in the training data.""",
     "common_attributes": """\
-coef_ : ndarray of shape (n_features,)
+coef_ : ndarray of shape (n_coefficients,)
     Posterior medians in the units of ``X``; 0 for an aliased column.
+coef_names_ : ndarray of shape (n_coefficients,)
+    Their names. A categorical column has one for each level but its first, such as
+    ``Celltype=large``.
 intercept_ : float
     Posterior median.
 posterior_ : dict of str to ndarray
     Equally weighted draws of each estimated parameter, of shape (chain, draw), or
-    (chain, draw, n_features) for ``"coef"``.
+    (chain, draw, n_coefficients) for ``"coef"``.
 propriety_ : Propriety
     Which prior was used, and why the posterior is proper.
+weight_type_ : {"frequency", "sampling"}
+    How the weights were read.
 n_features_in_ : int
     The number of columns seen in `fit`.
 feature_names_in_ : ndarray of shape (n_features,)

@@ -44,20 +44,23 @@ class _PredictionMixin:
         """Return quantiles of the modelled response, for validated rows."""
         return evaluation.quantile(self._law(X), q)
 
-    def _outcomes(
-        self, X: FloatArray, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> Observations:
-        observations = self._read_target(y, sample_weight)
-        arguments.check_same_rows(len(X), len(observations))
-        return observations
+    def _labelled_rows(
+        self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> tuple[FloatArray, Observations]:
+        """Return new rows and their outcomes; ``X=None`` stands for every row."""
+        rows, outcomes = self._validate_rows(X), self._read_target(y, sample_weight)
+        if X is None:
+            rows = rows.repeat(len(outcomes), axis=0)
+        arguments.check_same_rows(len(rows), len(outcomes))
+        return rows, outcomes
 
-    def log_predictive(self, X: ArrayLike, y: ArrayLike) -> FloatArray:
+    def log_predictive(self, X: ArrayLike | None, y: ArrayLike) -> FloatArray:
         """Return each row's log predictive density or probability.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Covariates.
+        X : array-like of shape (n_samples, n_features) or None
+            Covariates; None for a model without any.
         y : array-like of shape (n_samples,)
             A target in any form that ``fit`` takes.
 
@@ -68,8 +71,8 @@ class _PredictionMixin:
             units of ``y`` for an exact value and a probability for a censored one,
             conditional on any delayed entry.
         """
-        rows = self._validate_rows(X)
-        return numerical(self._law(rows).log_predictive)(self._outcomes(rows, y))
+        rows, outcomes = self._labelled_rows(X, y)
+        return numerical(self._law(rows).log_predictive)(outcomes)
 
 
 class AFTPredictionMixin(_PredictionMixin):
@@ -82,43 +85,59 @@ class AFTPredictionMixin(_PredictionMixin):
     @property
     def _predict_risk_score(self) -> bool:
         """Tell scikit-survival the direction of `predict`."""
+        if self.response == "auto":
+            return getattr(self, "_survival_target", True)
         return self.response == "risk"
 
     def _curves(self, X: FloatArray, cumulative: bool = False) -> SurvivalCurves:
         context = Context(self.unique_times_, self._earliest_time, cumulative)
         return SurvivalCurves(self._law(X), context)
 
-    def predict(self, X: ArrayLike) -> FloatArray:
-        """Predict the median time, or a risk score if ``response="risk"``.
+    def _risk(self, X: FloatArray) -> FloatArray:
+        return -self._quantile(X, 0.5)
 
-        scikit-survival's ``as_concordance_index_ipcw_scorer``,
-        ``as_cumulative_dynamic_auc_scorer`` and ``Stacking`` read any prediction as a
-        risk, and so invert a time: give them ``response="risk"``. `score` and
-        ``skflexsurv.metrics`` are right with either.
+    def predict(self, X: ArrayLike | None) -> FloatArray:
+        """Predict a risk score after a survival target, and otherwise the median time.
+
+        ``response`` fixes the choice, and `predict_median` is always a time.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Covariates.
+        X : array-like of shape (n_samples, n_features) or None
+            Covariates; None for a model without any.
 
         Returns
         -------
         ndarray of shape (n_samples,)
-            The median of the posterior predictive distribution, or minus its
-            logarithm. (The predictive mean is infinite for most of these models.)
+            Minus the logarithm of the median time, or that median.
         """
-        log_median = self._quantile(self._validate_rows(X), 0.5)
-        return (
-            -log_median if self._predict_risk_score else evaluation.to_time(log_median)
-        )
+        if self._predict_risk_score:
+            return self._risk(self._validate_rows(X))
+        return evaluation.to_time(self._quantile(self._validate_rows(X), 0.5))
 
-    def predict_quantile(self, X: ArrayLike, q: ArrayLike) -> FloatArray:
+    def predict_median(self, X: ArrayLike | None) -> FloatArray:
+        """Predict the median time, whatever ``response`` is.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or None
+            Covariates; None for a model without any.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The median of the posterior predictive distribution. (Its mean is infinite
+            for most of these models.)
+        """
+        return self._curves(self._validate_rows(X)).quantile(0.5)
+
+    def predict_quantile(self, X: ArrayLike | None, q: ArrayLike) -> FloatArray:
         """Predict the times by which the event has happened with probability ``q``.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Covariates.
+        X : array-like of shape (n_samples, n_features) or None
+            Covariates; None for a model without any.
         q : float or array-like of shape (n_levels,)
             Probabilities.
 
@@ -130,14 +149,14 @@ class AFTPredictionMixin(_PredictionMixin):
         return self._curves(self._validate_rows(X)).quantile(q)
 
     def predict_residual_life(
-        self, X: ArrayLike, elapsed: ArrayLike, q: ArrayLike = 0.5
+        self, X: ArrayLike | None, elapsed: ArrayLike, q: ArrayLike = 0.5
     ) -> FloatArray:
         """Predict quantiles of the time remaining, given survival so far.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Covariates.
+        X : array-like of shape (n_samples, n_features) or None
+            Covariates; None for a model without any.
         elapsed : float or array-like of shape (n_samples,)
             The time already survived.
         q : float or array-like of shape (n_levels,), default=0.5
@@ -151,14 +170,14 @@ class AFTPredictionMixin(_PredictionMixin):
         return self._curves(self._validate_rows(X)).residual_life(elapsed).quantile(q)
 
     def predict_survival_function(
-        self, X: ArrayLike, return_array: bool = False
+        self, X: ArrayLike | None, return_array: bool = False
     ) -> SurvivalCurves | FloatArray:
         """Predict each row's survival curve.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Covariates.
+        X : array-like of shape (n_samples, n_features) or None
+            Covariates; None for a model without any.
         return_array : bool, default=False
             Whether to return the values at ``unique_times_`` instead.
 
@@ -172,14 +191,14 @@ class AFTPredictionMixin(_PredictionMixin):
         return curves(self.unique_times_) if return_array else curves
 
     def predict_cumulative_hazard_function(
-        self, X: ArrayLike, return_array: bool = False
+        self, X: ArrayLike | None, return_array: bool = False
     ) -> SurvivalCurves | FloatArray:
         """Predict each row's cumulative hazard: minus the log of its survival curve.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Covariates.
+        X : array-like of shape (n_samples, n_features) or None
+            Covariates; None for a model without any.
         return_array : bool, default=False
             Whether to return the values at ``unique_times_`` instead.
 
@@ -192,30 +211,29 @@ class AFTPredictionMixin(_PredictionMixin):
         return curves(self.unique_times_) if return_array else curves
 
     def score(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
-        """Return Harrell's concordance of the predicted medians with the outcomes.
+        """Return Harrell's concordance of the predicted risks with the outcomes.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Covariates.
+        X : array-like of shape (n_samples, n_features) or None
+            Covariates; None for a model without any.
         y : array-like of shape (n_samples,)
             A target in any form that ``fit`` takes.
         sample_weight : array-like of shape (n_samples,), default=None
-            Frequency weights.
+            Weights of the rows.
 
         Returns
         -------
         float
             Among the pairs whose order is certain, the share predicted in that
             order, for either ``response``. Tied predictions count half, and the
-            score is 0.5 if there is no such pair.
+            score is 0.5 if there is no such pair. With delayed entry, a row is compared
+            only with events that happen while it is at risk.
         """
-        rows = self._validate_rows(X)
-        return concordance(
-            self._outcomes(rows, y, sample_weight), self._quantile(rows, 0.5)
-        )
+        rows, outcomes = self._labelled_rows(X, y, sample_weight)
+        return concordance(outcomes, -self._risk(rows))
 
 
 class LinearPredictionMixin(_PredictionMixin):
@@ -223,13 +241,13 @@ class LinearPredictionMixin(_PredictionMixin):
 
     _predict_risk_score = False
 
-    def predict(self, X: ArrayLike) -> FloatArray:
+    def predict(self, X: ArrayLike | None) -> FloatArray:
         """Predict the median of the posterior predictive distribution.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Covariates.
+        X : array-like of shape (n_samples, n_features) or None
+            Covariates; None for a model without any.
 
         Returns
         -------
@@ -237,13 +255,15 @@ class LinearPredictionMixin(_PredictionMixin):
         """
         return self._quantile(self._validate_rows(X), 0.5)
 
-    def predict_quantile(self, X: ArrayLike, q: ArrayLike) -> FloatArray:
+    predict_median = predict
+
+    def predict_quantile(self, X: ArrayLike | None, q: ArrayLike) -> FloatArray:
         """Predict quantiles of the posterior predictive distribution.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Covariates.
+        X : array-like of shape (n_samples, n_features) or None
+            Covariates; None for a model without any.
         q : float or array-like of shape (n_levels,)
             Probabilities.
 
@@ -254,25 +274,24 @@ class LinearPredictionMixin(_PredictionMixin):
         return self._quantile(self._validate_rows(X), q)
 
     def score(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
         """Return R² of the predicted medians, on the uncensored rows.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Covariates.
+        X : array-like of shape (n_samples, n_features) or None
+            Covariates; None for a model without any.
         y : array-like of shape (n_samples,)
             A target in any form that ``fit`` takes.
         sample_weight : array-like of shape (n_samples,), default=None
-            Frequency weights.
+            Weights of the rows.
 
         Returns
         -------
         float
         """
-        rows = self._validate_rows(X)
-        outcomes = self._outcomes(rows, y, sample_weight)
+        rows, outcomes = self._labelled_rows(X, y, sample_weight)
         exact = (outcomes.censoring == Censoring.EXACT) & outcomes.informative
         if not exact.any():
             raise ValueError(

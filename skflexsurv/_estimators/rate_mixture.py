@@ -82,7 +82,7 @@ class RMWAFTRegressor(AFTPredictionMixin, OutlierMixin, BaseModel):
         "shape_prior": PAIR,
         "cv_prior": [StrOptions(set(CV_PRIORS))],
         "cv_prior_mean": [Interval(Real, 1, None, closed="neither")],
-        "response": [StrOptions({"time", "risk"})],
+        "response": [StrOptions({"auto", "time", "risk"})],
     }
 
     def __init__(
@@ -93,8 +93,9 @@ class RMWAFTRegressor(AFTPredictionMixin, OutlierMixin, BaseModel):
         shape_prior: str | tuple[float, float] = "auto",
         cv_prior: str = "pareto",
         cv_prior_mean: float = 1.5,
-        response: str = "time",
+        response: str = "auto",
         coef_prior: str | float = "auto",
+        weight_type: str = "auto",
         n_draws: int = 4000,
         sampler: str = "auto",
         n_jobs: int | None = None,
@@ -108,6 +109,7 @@ class RMWAFTRegressor(AFTPredictionMixin, OutlierMixin, BaseModel):
         self.cv_prior_mean = cv_prior_mean
         self.response = response
         self.coef_prior = coef_prior
+        self.weight_type = weight_type
         self.n_draws = n_draws
         self.sampler = sampler
         self.n_jobs = n_jobs

@@ -108,7 +108,7 @@ class BayesianTwoPieceAFT(AFTPredictionMixin, _TwoPiece):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **_TwoPiece._parameter_constraints,
-        "response": [StrOptions({"time", "risk"})],
+        "response": [StrOptions({"auto", "time", "risk"})],
     }
 
     def __init__(
@@ -119,8 +119,9 @@ class BayesianTwoPieceAFT(AFTPredictionMixin, _TwoPiece):
         skew_prior: str | tuple[float, float] = "auto",
         scale_prior_power: float = 1.0,
         skew_parameterization: str = "epsilon",
-        response: str = "time",
+        response: str = "auto",
         coef_prior: str | float = "auto",
+        weight_type: str = "auto",
         n_draws: int = 4000,
         sampler: str = "auto",
         n_jobs: int | None = None,
@@ -134,6 +135,7 @@ class BayesianTwoPieceAFT(AFTPredictionMixin, _TwoPiece):
         self.skew_parameterization = skew_parameterization
         self.response = response
         self.coef_prior = coef_prior
+        self.weight_type = weight_type
         self.n_draws = n_draws
         self.sampler = sampler
         self.n_jobs = n_jobs
@@ -191,6 +193,7 @@ class BayesianTwoPieceRegressor(LinearPredictionMixin, _TwoPiece):
         scale_prior_power: float = 1.0,
         skew_parameterization: str = "epsilon",
         coef_prior: str | float = "auto",
+        weight_type: str = "auto",
         n_draws: int = 4000,
         sampler: str = "auto",
         n_jobs: int | None = None,
@@ -203,6 +206,7 @@ class BayesianTwoPieceRegressor(LinearPredictionMixin, _TwoPiece):
         self.scale_prior_power = scale_prior_power
         self.skew_parameterization = skew_parameterization
         self.coef_prior = coef_prior
+        self.weight_type = weight_type
         self.n_draws = n_draws
         self.sampler = sampler
         self.n_jobs = n_jobs

@@ -52,7 +52,8 @@ class Fit:
     @property
     def posterior(self) -> dict[str, FloatArray]:
         """The reported parameters, shaped (chain, draw) or (chain, draw, column)."""
+        chains = self.n_chains, len(self.draws) // self.n_chains
         return {
-            name: values.T.reshape(self.n_chains, -1, *values.shape[:-1])
+            name: values.T.reshape(*chains, *values.shape[:-1])
             for name, values in self.draws.report().items()
         }

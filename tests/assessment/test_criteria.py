@@ -133,7 +133,7 @@ def test_weight_two_is_the_row_twice():
 def test_light_rows_are_left_out_entirely():
     X, y = simulate("right")
     weight = np.r_[0, 0.4, np.ones(len(X) - 2)]
-    model = symmetric().fit(X, y, sample_weight=weight)
+    model = symmetric().set_params(weight_type="frequency").fit(X, y, weight)
     values = likelihood(log_logistic(flat_draws(model), X), y)
     expected = np.average(values, weights=values**-weight, axis=0)
     influence = model.case_influence()

@@ -42,7 +42,9 @@ def test_an_aliased_column_changes_no_prediction(cls, container, extra):
     assert not model.posterior_["coef"][..., -1].any()
     assert model.summary()["aliased"].sum() == 1
     assert_allclose(
-        model.predict(padded), fit(cls, FULL_RANK, Y).predict(FULL_RANK), rtol=1e-4
+        model.predict_median(padded),
+        fit(cls, FULL_RANK, Y).predict_median(FULL_RANK),
+        rtol=1e-4,
     )
 
 
@@ -59,9 +61,9 @@ def test_an_unseen_category_does_not_depend_on_column_order(cls, coef_prior):
     for order in ([0, 1, 2], [2, 0, 1], [1, 2, 0]):
         model = fit(cls, DUMMIES[:, order], Y, coef_prior=coef_prior, n_draws=4000)
         with pytest.warns(UnidentifiedRowWarning, match="row 1 of X.*unseen category"):
-            found.append(model.predict([[1, 0, 0], [0, 0, 0]])[1])
+            found.append(model.predict_median([[1, 0, 0], [0, 0, 0]])[1])
     # Taking the last column as the reference would spread them over this range.
-    contrast = np.ptp(model.predict(np.eye(3)))
+    contrast = np.ptp(model.predict_median(np.eye(3)))
     assert np.ptp(found) < contrast / (20 if coef_prior == "auto" else 3)
 
 
@@ -69,7 +71,7 @@ def test_an_unseen_category_does_not_depend_on_column_order(cls, coef_prior):
 def test_a_category_that_is_absent_from_the_training_rows_warns(cls):
     model = fit(cls, np.column_stack([X, np.zeros(120)]), Y)
     with pytest.warns(UnidentifiedRowWarning) as caught:
-        first, second = model.predict([[0, 0, 0], [0, 0, 1]])
+        first, second = model.predict_median([[0, 0, 0], [0, 0, 1]])
     assert first == second
     assert [warning.filename for warning in caught] == [__file__]
 
@@ -112,7 +114,9 @@ def test_no_covariates(cls, coef_prior):
     ones = np.ones((120, 1))
     model = fit(cls, ones, Y, coef_prior=coef_prior)
     assert_predicts(model, ones, Y)
-    assert_allclose(model.predict(ones[:5]), np.full(5, model.predict([[1]])[0]))
+    assert_allclose(
+        model.predict_median(ones[:5]), np.full(5, model.predict_median([[1]])[0])
+    )
 
 
 def read_only(values):
@@ -143,7 +147,7 @@ def test_any_container_gives_the_same_fit(cls, convert):
     given = convert(binary.copy())
     model, expected = fit(cls, given, Y), fit(cls, binary, Y)
     assert_same_draws(model, expected)
-    assert_allclose(model.predict(given), expected.predict(binary))
+    assert_allclose(model.predict_median(given), expected.predict_median(binary))
     dense = given.toarray() if sparse.issparse(given) else np.asarray(given, float)
     assert_array_equal(dense, binary)
 
@@ -171,12 +175,12 @@ def test_the_model_does_not_alias_the_callers_arrays(cls, container):
             "contains NaN",
         ),
         (lambda frame: frame.assign(a=np.inf), "contains infinity"),
-        (lambda frame: frame.assign(a="high"), "could not convert string"),
+        (lambda frame: frame.assign(a="high"), "Column .a. of X holds text"),
         (lambda frame: frame[["b", "a"]], "same order"),
         (lambda frame: frame.rename(columns={"a": "c"}), "unseen at fit time"),
     ],
 )
-def test_bad_columns_get_scikit_learns_error_from_every_method(cls, spoil, message):
+def test_bad_columns_get_a_clear_error_from_every_method(cls, spoil, message):
     frame = pd.DataFrame(X, columns=["a", "b"])
     model = fit(cls, frame, Y)
     for call in predictions(model, spoil(frame), Y).values():
@@ -211,7 +215,7 @@ def test_a_timestamp_column_is_as_good_as_a_centred_one(cls):
 )
 def test_inputs_over_a_limit_are_refused(cls, X, params, message):
     with pytest.raises(ValueError, match=message):
-        fit(cls, X, Y, **params)
+        fit(cls, X, np.resize(Y, min(np.shape(X)[0], 10**6)), **params)
 
 
 @every_aft_class
@@ -226,7 +230,7 @@ def test_an_array_over_the_limit_is_refused(cls):
 def test_the_widest_input_allowed_fits():
     X = np.random.default_rng(0).normal(size=(12, 10_000))
     model = fit(BayesianTwoPieceRegressor, X, X[:, 0], coef_prior=0.01, n_draws=4000)
-    assert np.isfinite(model.predict(X)).all()
+    assert np.isfinite(model.predict_median(X)).all()
 
 
 @every_aft_class
@@ -239,7 +243,7 @@ def test_a_rare_category_without_events_gets_a_plausible_time(cls):
         rows = np.column_stack([rows, np.arange(n_rows) == 0])
         with pytest.warns(PriorWarning, match="coef_prior='proper'"):
             model = fit(cls, rows, make_target(time=time, event=event))
-        ratios.append(model.predict(rows[:1])[0] / time[0])
+        ratios.append(model.predict_median(rows[:1])[0] / time[0])
         # Censored at the others' median, the effect is nearly its prior's upper half.
         prior_sd = 2.5 * np.log(time).std() * np.sqrt(2 * np.pi)
         assert_same_distribution(

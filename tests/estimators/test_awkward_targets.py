@@ -64,7 +64,7 @@ def test_an_event_at_zero_is_left_censored_at_the_first_positive_time(cls):
 def test_zero_and_negative_responses_are_ordinary_in_the_linear_model():
     model = fit(BayesianTwoPieceRegressor, X, Y)
     shifted = fit(BayesianTwoPieceRegressor, X, make_target(time=TIME - 5, event=EVENT))
-    assert_allclose(shifted.predict(X), model.predict(X) - 5, rtol=1e-4)
+    assert_allclose(shifted.predict_median(X), model.predict_median(X) - 5, rtol=1e-4)
 
 
 @every_class
@@ -134,7 +134,7 @@ def test_a_bad_target_leaves_the_estimator_unfitted(cls, y, message):
         model.fit(X, y)
     assert vars(model) == model.get_params()
     with pytest.raises(NotFittedError):
-        model.predict(X)
+        model.predict_median(X)
 
 
 @every_class
@@ -204,7 +204,7 @@ def test_an_exact_fit_takes_the_proper_prior(cls, params, time):
         fit(cls, X, time, coef_prior="flat", **params)
     with pytest.warns(PriorWarning, match="exactly"):
         model = fit(cls, X, time, **params)
-    assert_allclose(model.predict(X), time, rtol=0.05)
+    assert_allclose(model.predict_median(X), time, rtol=0.05)
     posterior = model.posterior_
     scale = posterior["scale"] if "scale" in posterior else 1 / posterior["shape"]
     assert scale.min() > 1e-3

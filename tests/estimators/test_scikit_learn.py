@@ -200,7 +200,8 @@ def test_inspection_tools(cls):
     dependence = partial_dependence(model, frame, ["a"], grid_resolution=4)
     at_first = model.predict(frame.assign(a=dependence["grid_values"][0][0]))
     assert dependence["average"][0, 0] == pytest.approx(at_first.mean())
-    assert (np.diff(dependence["average"]) > 0).all()
+    longer = -1 if model._predict_risk_score else 1
+    assert (longer * np.diff(dependence["average"]) > 0).all()
 
 
 @every_class

@@ -114,7 +114,9 @@ def test_a_baseline_from_its_density_alone_fits_like_the_built_in():
         for family in (PlainLogistic(), Logistic())
     )
     assert_same_posterior(mine, built_in)
-    assert_allclose(mine.predict(X[:5]), built_in.predict(X[:5]), rtol=0.05)
+    assert_allclose(
+        mine.predict_median(X[:5]), built_in.predict_median(X[:5]), rtol=0.05
+    )
 
 
 def test_a_mixing_from_its_density_alone_fits_like_the_built_in():

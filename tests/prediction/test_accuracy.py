@@ -54,7 +54,7 @@ def test_quantiles_and_residual_life(name):
     X = near_and_far(X, 8)
     quantiles = model.predict_quantile(X, LEVELS)
     check_quantiles(model, X, np.zeros(len(X)), quantiles)
-    assert_allclose(model.predict(X), quantiles[:, 2], rtol=1e-12)
+    assert_allclose(model.predict_median(X), quantiles[:, 2], rtol=1e-12)
     for elapsed in *quantiles[:, [0, 2, 4]].T, model.predict_quantile(X, 0.44):
         check_quantiles(
             model, X, elapsed, model.predict_residual_life(X, elapsed, LEVELS)
@@ -81,7 +81,7 @@ def test_hazard_and_density(name):
 )
 def test_residual_curves(name):
     model, X, _ = fitted(name)
-    X = X[np.argsort(model.predict(X))[-6:]]
+    X = X[np.argsort(model.predict_median(X))[-6:]]
     elapsed = model.predict_quantile(X, 0.98).min()
     times = np.linspace(0, 3 * elapsed, 300)
     logs = log_survival(model, X, elapsed + times[::10])
@@ -94,7 +94,7 @@ def test_residual_curves(name):
 def test_log_predictive_in_the_body_and_the_tails(name):
     model, X, y = fitted(name)
     far = near_and_far(X, 10)
-    times = model.predict(far) * np.geomspace(1e-4, 1e4, len(far))
+    times = model.predict_median(far) * np.geomspace(1e-4, 1e4, len(far))
     outliers = make_target(time=times, event=np.arange(len(far)) % 2)
     for rows, target in ((X[:150], y[:150]), (far, outliers)):
         values = pointwise_log_likelihood(
@@ -124,7 +124,7 @@ def test_against_scipy_from_the_public_posterior():
     median = np.exp(draws["intercept"] + draws["coef"] @ X[0])
     law = stats.lognorm(draws["scale"], scale=median)
     curve = model.predict_survival_function(X[:1])[0]
-    times = model.predict(X[:1]) * np.array([0.1, 0.5, 1, 3, 20])
+    times = model.predict_median(X[:1]) * np.array([0.1, 0.5, 1, 3, 20])
     survival, density = law.sf(times[:, None]), law.pdf(times[:, None])
 
     assert_allclose(curve(times), survival.mean(axis=1), atol=0.002)
@@ -184,7 +184,7 @@ def test_against_scipy_from_the_public_posterior():
 @pytest.mark.parametrize("name", ["laplace", "heavy_tails", "left_wall", "imotor"])
 def test_restricted_mean_is_the_area_under_the_curve(name):
     model, X, _ = fitted(name)
-    horizon = model.predict(X[:3]) * [0.7, 4, 300]
+    horizon = model.predict_median(X[:3]) * [0.7, 4, 300]
     times = horizon[:, None] * np.geomspace(1e-6, 1, 400)
     expected = np.trapezoid(
         np.exp(log_survival(model, X[:3], times)) * times, np.log(times)
@@ -197,7 +197,7 @@ def test_restricted_mean_is_the_area_under_the_curve(name):
 def test_restricted_mean_and_its_limits(name):
     model, X, _ = fitted(name)
     X = near_and_far(X, 2)
-    horizon = model.predict(X) * [0.01, 0.7, 1.2, 30, 4]
+    horizon = model.predict_median(X) * [0.01, 0.7, 1.2, 30, 4]
     means = []
     for row, end in zip(X, horizon, strict=True):
         u = np.log(end) - np.linspace(4, 0, 161) ** 2
@@ -263,7 +263,7 @@ def test_reference_predictions(record):
     curve = model.predict_survival_function(first)[0]
     for time, survival in expected["survival"].items():
         assert curve(float(time)) == pytest.approx(survival, abs=0.01)
-    assert model.predict(first)[0] == pytest.approx(expected["median"], rel=0.05)
+    assert model.predict_median(first)[0] == pytest.approx(expected["median"], rel=0.05)
     for elapsed, remaining in expected["median_residual_life"].items():
         found = model.predict_residual_life(first, float(elapsed))[0]
         assert found == pytest.approx(remaining, rel=0.05)

@@ -160,7 +160,7 @@ def test_samples_follow_the_curves(name):
 
 def test_log_survival_far_beyond_underflow():
     model, X, _ = fitted("normal")
-    time = model.predict(X[:1]) * np.exp(60)
+    time = model.predict_median(X[:1]) * np.exp(60)
     expected = log_survival(model, X[:1], time)[0]
     assert -np.inf < expected < -800
     assert_allclose(

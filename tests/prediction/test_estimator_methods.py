@@ -20,7 +20,9 @@ from tests.prediction.cases import fitted, simulate
 def test_score_matches_scikit_survival_with_ties():
     model, X, y = fitted("logistic")
     X, y = X.round(), make_target(time=np.ceil(y["time"] / 5), event=y["event"])
-    expected = concordance_index_censored(y["event"], y["time"], -model.predict(X))[0]
+    expected = concordance_index_censored(
+        y["event"], y["time"], -model.predict_median(X)
+    )[0]
     assert model.score(X, y) == pytest.approx(expected)
 
 
@@ -53,9 +55,9 @@ def test_risk_response_changes_predict_alone():
     model, X, y = fitted("logistic")
     risk = copy.copy(model).set_params(response="risk")
     assert risk._predict_risk_score
-    assert not model._predict_risk_score
-    assert_allclose(risk.predict(X), -np.log(model.predict(X)))
-    assert_allclose(risk.predict_quantile(X, 0.5), model.predict(X))
+    assert not copy.copy(model).set_params(response="time")._predict_risk_score
+    assert_allclose(risk.predict(X), -np.log(model.predict_median(X)))
+    assert_allclose(risk.predict_quantile(X, 0.5), model.predict_median(X))
     assert risk.score(X, y) == model.score(X, y) > 0.65
 
 
@@ -64,14 +66,16 @@ def test_units_of_time(factor):
     model, X, y = fitted("logistic")
     scaled = make_target(time=y["time"] * factor, event=y["event"])
     other = clone(model).fit(X, scaled)
-    assert_allclose(other.predict(X), model.predict(X) * factor, rtol=0.02)
+    assert_allclose(
+        other.predict_median(X), model.predict_median(X) * factor, rtol=0.02
+    )
     assert other.score(X, scaled) == pytest.approx(model.score(X, y), abs=0.001)
 
 
 def test_no_covariates():
     X, y = np.ones((200, 1)), simulate()[1]
     model = BayesianTwoPieceAFT(random_state=0).fit(X, y)
-    assert_allclose(model.predict(X[:4]), [model.predict(X[:1])[0]] * 4)
+    assert_allclose(model.predict_median(X[:4]), [model.predict_median(X[:1])[0]] * 4)
     assert model.predict_survival_function(X[:4])(np.arange(300)).shape == (4, 300)
     assert_allclose(
         model.predict_quantile(X[:1], 0.25), np.median(model.predict_quantile(X, 0.25))
@@ -84,7 +88,7 @@ def test_no_covariates():
 def test_few_draws(n_draws):
     full, X, y = fitted("logistic")
     model = clone(full).set_params(n_draws=n_draws).fit(X, y)
-    assert_allclose(model.predict(X), full.predict(X), rtol=0.35)
+    assert_allclose(model.predict_median(X), full.predict_median(X), rtol=0.35)
     assert log_score(model, X, y) == pytest.approx(log_score(full, X, y), abs=0.05)
 
 
@@ -116,13 +120,15 @@ def test_linear_regressor_gives_the_classical_prediction_interval(unit):
     assert_allclose(
         model.predict_quantile(X, q), law.ppf(q[:, None]).T, atol=0.045 * unit
     )
-    assert_allclose(model.predict(X), model.predict_quantile(X, 0.5))
+    assert_allclose(model.predict_median(X), model.predict_quantile(X, 0.5))
     assert model.log_predictive(X, y).mean() == pytest.approx(
         law.logpdf(y).mean(), abs=0.01
     )
 
     exact, weight = np.arange(60) % 4 > 0, np.arange(60) % 3
-    expected = r2_score(y[exact], model.predict(X[exact]), sample_weight=weight[exact])
+    expected = r2_score(
+        y[exact], model.predict_median(X[exact]), sample_weight=weight[exact]
+    )
     assert model.score(X, make_target(time=y, event=exact), weight) == pytest.approx(
         expected
     )

@@ -115,7 +115,7 @@ def test_a_row_does_not_depend_on_its_company(name):
     X = np.vstack([near_and_far(X, 3), np.tile(X[:200], (15, 1))])
     y, times = np.resize(y, len(X)), np.linspace(10, 60, 80)
     for count, predict in (
-        (len(X), lambda rows: model.predict(X[rows])),
+        (len(X), lambda rows: model.predict_median(X[rows])),
         (len(X), lambda rows: model.predict_survival_function(X[rows])(times)),
         (300, lambda rows: model.log_predictive(X[rows], y[rows])),
         (50, lambda rows: model.predict_residual_life(X[rows], y["time"][rows], 0.8)),
