@@ -339,7 +339,11 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
+        self.__dict__.update({"weight_type": "frequency", **state})
+        if "_fit" in state and "_columns" not in state:  # format 1
+            names = state.get("feature_names_in_")
+            self._columns = vars(Features.numeric(self.n_features_in_, names))
+            self.weight_type_, self._survival_target = "frequency", True
         if "_fit" in state:
             self._adopt(from_state(state["_fit"]))
 
