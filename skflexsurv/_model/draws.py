@@ -5,7 +5,8 @@ For a row with covariates x, and the family's standardised error e::
     response = location(x) + scale(x) * e      with probability 1 - expit(cure(x))
     response = infinity                        otherwise
 
-Draws run along the last axis of every array.
+With groups, the last column of X holds each row's group as 0, 1, ..., and the location
+includes the group's effect. Draws run along the last axis of every array.
 """
 
 from collections.abc import Mapping
@@ -15,7 +16,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from skflexsurv._typing import FloatArray, IntArray
+from skflexsurv._typing import BoolArray, FloatArray, IntArray
 from skflexsurv.families._errors import ErrorDistribution, ErrorModel
 
 
@@ -33,6 +34,27 @@ class LinearPredictor:
     def __call__(self, X: FloatArray) -> FloatArray:
         values = X[:, self.columns] @ self.coef
         values += self.intercept
+        return values
+
+
+@dataclass(frozen=True)
+class GroupEffects:
+    """The training groups' shifts of the location, which are Normal(0, sd²)."""
+
+    sd: FloatArray  # (draws,)
+    effects: FloatArray  # (groups, draws)
+
+    def __getitem__(self, index: slice | IntArray) -> Self:
+        return replace(self, sd=self.sd[index], effects=self.effects[:, index])
+
+    def is_new(self, X: FloatArray) -> BoolArray:
+        """Whether each row's group is one that training did not see."""
+        return X[:, -1] >= len(self.effects)
+
+    def __call__(self, X: FloatArray) -> FloatArray:
+        """Return each row's effect; 0 in a new group, which callers integrate over."""
+        values = self.effects.take(X[:, -1].astype(int), axis=0, mode="clip")
+        values[self.is_new(X)] = 0
         return values
 
 
@@ -61,6 +83,7 @@ class Draws:
     ancillary : dict of LinearPredictor
         The predictors besides the location, if the model has them: ``"scale"``, the log
         of a row's scale over `scale`, and ``"cure"``.
+    groups : GroupEffects or None
     """
 
     model: ErrorModel
@@ -69,6 +92,7 @@ class Draws:
     scale: FloatArray
     shapes: FloatArray
     ancillary: Mapping[str, LinearPredictor] = field(default_factory=dict)
+    groups: GroupEffects | None = None
 
     def __len__(self) -> int:
         return len(self.intercept)
@@ -81,6 +105,7 @@ class Draws:
             self.scale[index],
             self.shapes[:, index],
             {name: predictor[index] for name, predictor in self.ancillary.items()},
+            self.groups and self.groups[index],
         )
 
     @cached_property
@@ -90,8 +115,10 @@ class Draws:
 
     def location(self, X: FloatArray) -> FloatArray:
         """Return the rows' locations, of shape (rows, draws)."""
-        location = X @ self.coef
+        location = X[:, : len(self.coef)] @ self.coef
         location += self.intercept
+        if self.groups is not None:
+            location += self.groups(X)
         return location
 
     def predictors(self, X: FloatArray) -> Predictors:
@@ -112,4 +139,6 @@ class Draws:
                 values[f"{name}_intercept"] = predictor.intercept
             if len(predictor.columns):
                 values[f"{name}_coef"] = predictor.coef
+        if self.groups is not None:
+            values["group_sd"] = self.groups.sd
         return values
