@@ -1,6 +1,7 @@
 """Single columns of a target, in whatever container and dtype they come."""
 
 from collections.abc import Mapping
+from fractions import Fraction
 from itertools import pairwise
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from pandas.api.types import infer_dtype
 
 from skflexsurv._data.messages import first_few, name_rows
-from skflexsurv._typing import BoolArray, FloatArray
+from skflexsurv._typing import BoolArray, FloatArray, IntArray
 
 _DAYS = {"weeks": 7, "months": 365.25 / 12, "years": 365.25}
 
@@ -89,8 +90,29 @@ def as_times(column: np.ndarray, name: str, unit: str | None) -> FloatArray:
             f"{name} is NaT in {name_rows(missing)}. Drop or fill those rows; for open "
             f"bounds, pass numbers such as {name} / pd.Timedelta(days=1)."
         )
-    length = pd.Timedelta(*((_DAYS[unit], "D") if unit in _DAYS else (1, unit)))
-    return column / length.to_timedelta64()
+    # Dividing the durations would take them through nanoseconds, and overflow.
+    own, count = np.datetime_data(column.dtype)
+    own = {"Y": "years", "M": "months"}.get(own, own)
+    ratio = Fraction(count * _nanoseconds(own), _nanoseconds(unit))
+    return column.astype(float) * ratio.numerator / ratio.denominator
+
+
+def _nanoseconds(unit: str) -> int:
+    return pd.Timedelta(*((_DAYS[unit], "D") if unit in _DAYS else (1, unit))).value
+
+
+def as_causes(column: np.ndarray, name: str) -> IntArray:
+    """Return causes of failure: whole numbers, with 0 for a censored row."""
+    numbers = _floats(column)
+    numbers = np.full(column.shape, np.nan) if numbers is None else numbers
+    wrong = ~((numbers >= 0) & (numbers < 2**53) & (numbers == numbers.round()))
+    if wrong.any():
+        raise ValueError(
+            f"{name} must be 0 for a censored row and 1, 2, ... for the causes, but "
+            f"holds {first_few(pd.unique(column[wrong]))} (see {name_rows(wrong)}). "
+            "Drop missing values, and number the causes."
+        )
+    return numbers.astype(np.intp)
 
 
 def as_events(column: np.ndarray, name: str) -> BoolArray:
@@ -108,7 +130,8 @@ def as_events(column: np.ndarray, name: str) -> BoolArray:
         f"{name} must be True or 1 for an event and False or 0 for a censored row, but "
         f"holds the values {first_few(values)} (see {name_rows(wrong)}). Drop missing "
         "values, and say which value is the event, as in "
-        "skflexsurv.make_target(time=time, event=(status == 2))."
+        "skflexsurv.make_target(time=time, event=(status == 2)). If the values are "
+        "causes of failure, use CompetingRisksAFT with cause=status."
     )
 
 

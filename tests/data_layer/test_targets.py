@@ -9,11 +9,12 @@ import pytest
 from numpy import inf, nan
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import DataConversionWarning
+from sksurv.datasets import load_bmt
 from sksurv.util import Surv
 
 from skflexsurv import make_target
 from skflexsurv._data.observations import Censoring
-from skflexsurv._data.targets import read_bounds, read_target
+from skflexsurv._data.targets import read_bounds, read_causes, read_target
 
 TIME = np.array([2.0, 3, 5, 7])
 EVENT = np.array([True, True, False, True])
@@ -242,3 +243,82 @@ def test_series_in_different_orders_are_refused():
 def test_calendar_units(unit, days):
     time = pd.to_timedelta(TIME * days, "D")
     assert_reads_as_usual(make_target(time=time, event=EVENT, unit=unit))
+
+
+@pytest.mark.parametrize(
+    ("duration", "unit", "expected"),
+    [
+        (np.array([146_000], "m8[D]"), "days", 146_000),
+        (np.array([146_100], "m8[D]"), "years", 400),
+        (np.array([500], "m8[Y]"), "days", 500 * 365.25),
+        (np.array([18], "m8[M]"), "years", 1.5),
+        (np.array([3], "m8[12h]"), "days", 1.5),
+        (np.array([10**11], "m8[s]"), "ms", 1e14),
+    ],
+)
+def test_long_durations_and_coarse_units(duration, unit, expected):
+    assert make_target(time=duration, event=1, unit=unit)["time"] == expected
+
+
+def test_a_resolution_puts_each_event_in_the_period_before_its_time():
+    y = make_target(
+        time=[0.1, 0.2, 0.3, 0.3, 0.5],
+        event=[1, 1, 1, 0, 1],
+        entry=[0, 0, 0, 0, 0.45],
+        resolution=0.1,
+    )
+    for form in (y, pd.DataFrame(y)):
+        bounds = read_bounds(form)
+        assert bounds.lower.tolist() == [0, 0.1, 0.2, 0.3, 0.45]
+        assert bounds.upper.tolist() == [0.1, 0.2, 0.3, inf, 0.5]
+    weeks = make_target(time=TIME.astype("m8[W]"), resolution=pd.Timedelta(days=7))
+    assert_array_equal(read_bounds(weeks).lower, 7 * TIME - 7)
+
+
+def test_a_background_hazard_reaches_the_likelihood_in_the_users_unit():
+    hazard = [0.01, 0, 0.03, 0.04]
+    y = make_target(time=TIME.astype("m8[D]"), event=EVENT, background_hazard=hazard)
+    assert_reads_as_usual(y)
+    assert_array_equal(read_target(y, log_time=True).background_hazard, hazard)
+    assert read_target(TIME, log_time=True).background_hazard is None
+
+
+def test_causes():
+    _, bmt = load_bmt()
+    status, time = bmt["status"], bmt["ftime"]
+    for y in (
+        bmt,
+        make_target(time=time, cause=status * 1.0, entry=0),
+        pd.DataFrame({"time": time, "event": status}),
+    ):
+        outcomes, cause = read_causes(y)
+        assert_array_equal(cause, status)
+        assert_array_equal(outcomes.upper, np.where(status > 0, time, inf))
+        with pytest.raises(ValueError, match="CompetingRisksAFT"):
+            read_bounds(y)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"background_hazard": [0, -1]}, "negative, missing or infinite in row 1"),
+        ({"background_hazard": [None, 1]}, "negative, missing or infinite in row 0"),
+        ({"resolution": 0}, "resolution is not a positive number"),
+        ({"resolution": 1, "time": [0, 1]}, "at 0 or before in row 0.*rounded down"),
+        ({"resolution": 1, "background_hazard": 1}, "one of resolution="),
+        ({"cause": [1, 2], "event": [1, 1]}, "in place of event="),
+        ({"cause": [1.5, -1]}, r"holds 1.5, -1 \(see rows 0, 1"),
+        ({"cause": [1, nan]}, "see row 1"),
+        ({"cause": ["wear", "shock"]}, "'wear', 'shock'.*number the causes"),
+    ],
+)
+def test_bad_additions_to_times(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        make_target(**{"time": [1, 2], **arguments})
+
+
+def test_start_and_stop_point_to_delayed_entry():
+    y = pd.DataFrame({"start": TIME - 1, "stop": TIME, "event": EVENT})
+    with pytest.raises(ValueError, match="time=stop and entry=start") as caught:
+        read_bounds(y)
+    assert "lower" not in str(caught.value)
