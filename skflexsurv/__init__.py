@@ -18,6 +18,7 @@ from skflexsurv._prediction import SurvivalCurve, SurvivalCurves
 from skflexsurv.exceptions import (
     ImproperPosteriorError,
     PriorWarning,
+    TiedTimesWarning,
     UnidentifiedRowWarning,
 )
 
@@ -32,6 +33,7 @@ __all__ = [
     "RMWAFTRegressor",
     "SurvivalCurve",
     "SurvivalCurves",
+    "TiedTimesWarning",
     "UnidentifiedRowWarning",
     "compare",
     "datasets",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
@@ -25,15 +25,22 @@ class Workers:
         self._threads = getattr(backend, "uses_threads", False)
 
     def map(
-        self, function: Callable[[Job], Result], jobs: Sequence[Job], work: float
+        self,
+        function: Callable[[Any], Result],
+        jobs: Sequence[Job],
+        work: float,
+        load: Callable[[Job], Any] = lambda job: job,
     ) -> Iterator[Result]:
-        """Yield the results in order; ``work`` is the size of all jobs together."""
+        """Yield ``function(load(job))`` in order; ``work`` is the size of all jobs.
+
+        Other processes are sent ``function`` with every job, so it must pickle and
+        hold no rows. ``load`` stays here, and copies out the rows of one job.
+        """
         if self.count > 1 and self._threads and work > _LEAST_JOB * len(jobs):
             # joblib's threads poll for results, which doubles a pass of 10 ms.
             with ThreadPoolExecutor(self.count) as pool:
-                yield from pool.map(function, jobs)
+                yield from pool.map(lambda job: function(load(job)), jobs)
         elif self.count > 1 and not self._threads and work > _LEAST_TOTAL:
-            parallel = Parallel(self.count, return_as="generator")
-            yield from parallel(map(delayed(function), jobs))
+            yield from Parallel(self.count)(map(delayed(function), map(load, jobs)))
         else:
-            yield from map(function, jobs)
+            yield from map(function, map(load, jobs))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special, stats
+from scipy.integrate import tanhsinh
 
 from skflexsurv._typing import BoolArray, FloatArray
 from skflexsurv.families import Baseline, Mixing, StudentT, get_baseline, get_mixing
@@ -136,6 +137,16 @@ class _Distribution(stats.rv_continuous):
         # Freezing builds a new instance from these.
         return {**super()._updated_ctor_param(), "family": self.family}
 
+    def _entropy(self, *args: float) -> float:
+        def surprise(q: FloatArray) -> FloatArray:
+            shapes = [np.full(q.size, value) for value in args]
+            x = self._ppf(q.ravel(), *shapes)
+            return -self._logpdf(x, *shapes).reshape(q.shape)
+
+        # Over the levels, the range is finite whatever the tails; a mode may be a kink.
+        kink = self.cdf(0, *args) or 0.5
+        return tanhsinh(surprise, [0, kink], [kink, 1]).integral.sum()
+
     def _pdf(self, x: FloatArray, *args: FloatArray) -> FloatArray:
         return np.exp(self._logpdf(x, *args))
 
@@ -154,8 +165,11 @@ class _TwoPiece(_Distribution):
     def _argcheck(self, skew: FloatArray) -> BoolArray:
         return np.abs(skew) < 1
 
+    def _fitstart(self, data: Any, args: Any = None) -> tuple[float, ...]:
+        return super()._fitstart(data, (0.0,))  # SciPy's start, 1, is out of range
+
     def _errors(self, skew: FloatArray) -> TwoPieceErrors:
-        return TwoPieceErrors(self.family, skew, (), skew.size, exact=True)
+        return TwoPieceErrors(self.family, skew, (), np.size(skew), exact=True)
 
     @np.errstate(all="ignore")
     def _logpdf(self, x: FloatArray, skew: FloatArray) -> FloatArray:
@@ -191,7 +205,7 @@ class _TwoPiece(_Distribution):
 
 class _RateMixture(_Distribution):
     def _errors(self, theta: FloatArray) -> RateMixtureErrors:
-        return RateMixtureErrors(self.family, theta, theta.size, exact=True)
+        return RateMixtureErrors(self.family, theta, np.size(theta), exact=True)
 
     @np.errstate(all="ignore")
     def _logpdf(

@@ -1,6 +1,11 @@
 """Errors and warnings particular to this package."""
 
-__all__ = ["ImproperPosteriorError", "PriorWarning", "UnidentifiedRowWarning"]
+__all__ = [
+    "ImproperPosteriorError",
+    "PriorWarning",
+    "TiedTimesWarning",
+    "UnidentifiedRowWarning",
+]
 
 
 class ImproperPosteriorError(ValueError):
@@ -9,6 +14,10 @@ class ImproperPosteriorError(ValueError):
 
 class PriorWarning(UserWarning):
     """The proper prior was used because the flat one could not be shown safe."""
+
+
+class TiedTimesWarning(UserWarning):
+    """So many events share a time that their rounding distorts the fit."""
 
 
 class UnidentifiedRowWarning(UserWarning):

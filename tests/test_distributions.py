@@ -129,3 +129,34 @@ def test_moments_that_do_not_exist():
 def test_bad_parameters_are_refused(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+@pytest.mark.parametrize(
+    ("ours", "scipys"),
+    [
+        # Stretching the halves by 1 + skew and 1 - skew leaves the entropy alone.
+        (two_piece([0.3, -0.9], scale=2), stats.logistic(scale=2)),
+        (two_piece(0.5, family=StudentT(df=1)), stats.cauchy()),
+        (two_piece(0.6, family="laplace"), stats.laplace_asymmetric(2.0, scale=0.8)),
+        (rmw(0.4, scale=2, mixing="none"), stats.weibull_min(0.4, scale=2)),
+        (rmw(1.0, 4.0), stats.lomax(4, scale=4)),
+    ],
+)
+def test_entropy(ours, scipys):
+    assert_allclose(ours.entropy(), scipys.entropy(), rtol=1e-8)
+
+
+@every_distribution
+def test_the_rest_of_scipys_interface(law):
+    low, high = law.interval(0.5)
+    assert law.expect(lambda x: 1, lb=low, ub=high) == pytest.approx(0.5)
+    assert law.support()[0] < low < law.median() < high
+    assert law.std() ** 2 == pytest.approx(law.stats("mvsk")[1])
+    levels = (np.arange(2000) + 0.5) / 2000
+    assert law.entropy() == pytest.approx(-law.logpdf(law.ppf(levels)).mean(), abs=0.01)
+
+
+def test_maximum_likelihood_through_scipy():
+    law = two_piece(0.4, loc=1, scale=2)
+    typical = law.ppf((np.arange(500) + 0.5) / 500)
+    assert_allclose(law.dist.fit(typical), (0.4, 1, 2), atol=0.01)

@@ -1,13 +1,14 @@
 """The scorers, alone and in searches."""
 
 import pickle
+from copy import copy
 
 import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
-from sklearn.base import clone
-from sklearn.ensemble import BaggingRegressor
+from sklearn.base import BaseEstimator, clone
+from sklearn.ensemble import BaggingRegressor, VotingRegressor
 from sklearn.feature_selection import RFE
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
@@ -16,6 +17,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sksurv import metrics as sksurv_metrics
 from sksurv.datasets import load_veterans_lung_cancer
 from sksurv.linear_model import CoxPHSurvivalAnalysis, IPCRidge
+from sksurv.meta import EnsembleSelection, MeanEstimator, Stacking
 from sksurv.preprocessing import OneHotEncoder
 
 from skflexsurv import BayesianTwoPieceAFT, BayesianTwoPieceRegressor, make_target
@@ -171,10 +173,8 @@ def test_searches_pass_weights_to_the_scorers(routing):
 
 def test_a_scorer_can_decline_weights():
     model, X, y = fitted("logistic")
-    scoring = {
-        "with": log_score,
-        "without": log_score.set_score_request(sample_weight=False),
-    }
+    scoring = {"with": log_score, "without": copy(log_score)}
+    scoring["without"].set_score_request(sample_weight=False)
     with sklearn.config_context(enable_metadata_routing=True):
         model = clone(model).set_fit_request(sample_weight=False)
         params = {"sample_weight": np.arange(len(y)) % 3}
@@ -265,3 +265,108 @@ def test_delayed_entry_below_zero_is_refused_too():
     target = make_target(time=y["time"], event=y["event"], entry=-1)
     with pytest.raises(ValueError, match="delayed entry"):
         concordance_ipcw_score(model, X, target)
+
+
+@pytest.mark.parametrize("response", ["auto", "time", "risk"])
+def test_an_ensemble_has_the_direction_of_its_members(response):
+    X, y = simulate()
+    model = BayesianTwoPieceAFT(response=response, n_draws=200, random_state=0)
+    members = [("a", model), ("b", clone(model).set_params(skew=0.0))]
+    expected = concordance_ipcw_score(clone(model).fit(X, y), X, y)
+    for ensemble in (
+        Stacking(MeanEstimator(), members, probabilities=False).fit(X, y),
+        Stacking(CoxPHSurvivalAnalysis(1), members, probabilities=False).fit(X, y),
+        EnsembleSelection(
+            members, scorer=concordance_ipcw_score, n_estimators=1, cv=KFold(2)
+        ).fit(X, y),
+        VotingRegressor(members).fit(X[y["event"]], y["time"][y["event"]]),
+        BaggingRegressor(model, 2, bootstrap=False).fit(X, y["time"]),
+    ):
+        assert concordance_ipcw_score(ensemble, X, y) == pytest.approx(
+            expected, abs=0.03
+        )
+
+
+def test_an_ensemble_of_risks_and_times_is_refused():
+    X, y = simulate()
+    members = [
+        (r, BayesianTwoPieceAFT(response=r, n_draws=200)) for r in ("time", "risk")
+    ]
+    with pytest.raises(ValueError, match="mixes predictions of risk with"):
+        dynamic_auc_score(VotingRegressor(members).fit(X, y["time"]), X, y)
+
+
+class FirstColumn(BaseEstimator):
+    def predict(self, X):
+        return X[:, 0]
+
+
+def test_near_ties_do_not_chain():
+    y = make_target(time=np.arange(1.0, 2001), event=1)
+    risk = -4.9e-9 * np.arange(2000)
+    expected = [
+        sksurv_metrics.concordance_index_ipcw(y, y, risk, tau=1000.5)[0],
+        sksurv_metrics.cumulative_dynamic_auc(y, y, risk, np.linspace(1, 1000, 50))[1],
+    ]
+    found = [scorer.at(1000)(FirstColumn(), risk[:, None], y) for scorer in IPCW[:2]]
+    assert min(found) > 0.99
+    assert_allclose(found, expected, atol=1e-4)  # their AUC breaks ties in its own way
+    assert found[0] == pytest.approx(expected[0], abs=1e-12)
+
+
+@pytest.mark.parametrize("scorer", IPCW[:2], ids=repr)
+def test_infinite_predictions_are_ranked(scorer):
+    _, X, y = fitted("logistic")
+    high = X[:, :1] > 0
+    infinite, finite = (np.where(high, top, X[:, :1]) for top in (np.inf, 9))
+    assert scorer(FirstColumn(), infinite, y) == scorer(FirstColumn(), finite, y)
+
+
+def test_a_fixed_horizon():
+    model, X, y = fitted("logistic")
+    grid = np.linspace(y["time"].min(), 20, 50)
+    survival = model.predict_survival_function(X)(grid)
+    scorer = pickle.loads(pickle.dumps(neg_integrated_brier_score.at(20)))
+    assert repr(scorer) == "neg_integrated_brier_score.at(20)"
+    expected = -sksurv_metrics.integrated_brier_score(y, y, survival, grid)
+    assert scorer(model, X, y) == pytest.approx(expected)
+    assert neg_integrated_brier_score(model, X, y) != pytest.approx(expected)
+
+    stopped = make_target(
+        time=y["time"].clip(max=20), event=y["event"] & (y["time"] < 20)
+    )
+    assert scorer(model, X, stopped) == pytest.approx(expected)
+    with pytest.raises(ValueError, match=r"21 is beyond the follow-up.*ends at 20"):
+        scorer.at(21)(model, X, stopped)
+    with pytest.raises(ValueError, match="one finite time"):
+        scorer.at([1, 2])
+
+
+def test_rounded_times_are_scored_at_the_ends_of_their_periods():
+    model, X, _ = fitted("logistic")
+    curves = model.predict_survival_function(X)
+    time = curves.sample(1, random_state=0)[:, 0]
+    y = make_target(time=np.ceil(time / 10) * 10, resolution=10)
+    grid = np.linspace(10, 40, 50) // 10 * 10
+    errors = ((time[:, None] > grid) - curves(grid)) ** 2
+    expected = -np.trapezoid(errors.mean(axis=0), dx=1 / 49)
+    assert neg_integrated_brier_score.at(40)(model, X, y) == pytest.approx(expected)
+    for scorer in IPCW[:2]:
+        assert scorer(model, X, y) == scorer(model, X, y["time"])
+
+
+@ipcw_scorers
+def test_a_model_without_covariates(scorer):
+    y, ones = simulate()[1], np.ones((200, 1))
+    model = BayesianTwoPieceAFT(n_draws=200, random_state=0)
+    expected = scorer(clone(model).fit(ones, y), ones, y)
+    assert scorer(model.fit(None, y), None, y) == pytest.approx(expected)
+
+
+@ipcw_scorers
+def test_net_survival_and_single_causes_are_not_scored_against_all_deaths(scorer):
+    model, X, y = fitted("logistic")
+    with pytest.raises(ValueError, match="net survival"):
+        scorer(model, X, make_target(time=y["time"], background_hazard=0.01))
+    with pytest.raises(ValueError, match="CompetingRisksAFT"):
+        scorer(model, X, make_target(time=y["time"], cause=np.arange(200) % 3))

@@ -1,15 +1,16 @@
 """Row-by-row statistics over the draws, without ever holding draws × rows."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from skflexsurv._blocks import TILE_SIZE, blocks
 from skflexsurv._data.observations import Observations
 from skflexsurv._model.draws import Draws
 from skflexsurv._model.likelihood import pointwise_log_likelihood
 from skflexsurv._model.problem import Fit, Problem
+from skflexsurv._parallel import Workers
 from skflexsurv._threads import serial_blas
 from skflexsurv._typing import FloatArray, IntArray
 
@@ -69,6 +70,15 @@ def _fewest_draws(fit: Fit, by_variance: ByVariance) -> int:
 
 
 @serial_blas()
+@np.errstate(all="ignore")
+def _run(
+    function: BlockFunction, draws: Draws, job: tuple[FloatArray, Observations]
+) -> FloatArray:
+    X, observations = job
+    parts = blocks(len(X), len(draws), BLOCK_SIZE)
+    return np.concatenate([function(draws, X[p], observations[p]) for p in parts])
+
+
 def map_blocks(
     function: BlockFunction,
     draws: Draws,
@@ -82,20 +92,18 @@ def map_blocks(
     late. The results, which have all the rows or the ``chosen`` ones on their first
     axis, come back in training order.
     """
-    X, observations = problem.X, problem.observations
-    chosen = np.arange(len(X)) if chosen is None else chosen
-
-    @np.errstate(all="ignore")
-    def run(rows: IntArray) -> FloatArray:
-        parts = (rows[some] for some in blocks(len(rows), len(draws), BLOCK_SIZE))
-        return np.concatenate([function(draws, X[p], observations[p]) for p in parts])
-
+    observations = problem.observations
+    chosen = np.arange(len(observations)) if chosen is None else chosen
     group = 2 * observations.censoring[chosen] + (observations.entry[chosen] > -np.inf)
     groups = [chosen[group == value] for value in np.unique(group)]
     jobs = [rows[job] for rows in groups for job in blocks(len(rows), 1, ROWS_PER_JOB)]
-    # Starting and polling a pool costs more than a small pass.
-    parallel = Parallel(n_jobs if len(chosen) > ROWS_PER_JOB else 1, prefer="threads")
-    results = np.concatenate(parallel(delayed(run)(rows) for rows in jobs))
+    parts = Workers(n_jobs).map(
+        partial(_run, function, draws),
+        jobs,
+        len(chosen) * len(draws),
+        load=lambda rows: (problem.X[rows], observations[rows]),
+    )
+    results = np.concatenate(list(parts))
     return results[np.argsort(np.concatenate(jobs))]
 
 

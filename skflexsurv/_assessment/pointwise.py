@@ -1,5 +1,6 @@
 """What each training row contributes to the predictive criteria, in one pass."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -37,20 +38,22 @@ class Pointwise(NamedTuple):
 
 def pointwise(fit: Fit, by_variance: ByVariance, n_jobs: int | None) -> Pointwise:
     """Return the statistics of every training row."""
-
-    def block(draws: Draws, X: FloatArray, observations: Observations) -> FloatArray:
-        values = block_log_likelihood(draws, X, observations)
-        # Leaving a row out drops one copy, or all there is of it if that is less.
-        dropped = np.minimum(observations.weight, 1)
-        sampled = len(draws) == len(fit.draws)
-        return np.concatenate(
-            [
-                _statistics(values[rows], dropped[rows], sampled)
-                for rows in tiles(*values.shape)
-            ]
-        )
-
+    block = partial(_block_statistics, len(fit.draws))
     return Pointwise(*row_statistics(block, fit, by_variance, n_jobs).T)
+
+
+def _block_statistics(
+    n_sampled: int, draws: Draws, X: FloatArray, observations: Observations
+) -> FloatArray:
+    values = block_log_likelihood(draws, X, observations)
+    # Leaving a row out drops one copy, or all there is of it if that is less.
+    dropped = np.minimum(observations.weight, 1)
+    return np.concatenate(
+        [
+            _statistics(values[rows], dropped[rows], len(draws) == n_sampled)
+            for rows in tiles(*values.shape)
+        ]
+    )
 
 
 def _statistics(

@@ -27,6 +27,11 @@ KINDS = ("cox_snell", "martingale", "deviance", "quantile")
 
 def hazard_bounds(fit: Fit, by_variance: ByVariance, n_jobs: int | None) -> FloatArray:
     """Return the predictive cumulative hazard at each row's bounds, as (rows, 2)."""
+    if fit.problem.observations.background_hazard is not None:
+        raise ValueError(
+            "Residuals need the background hazard over each row's whole follow-up, and "
+            "y has it only at the end. Use case_influence()."
+        )
     return row_statistics(_block_bounds, fit, by_variance, n_jobs)
 
 

@@ -24,6 +24,7 @@ from skflexsurv._data.limits import (
 from skflexsurv._data.messages import first_few
 from skflexsurv._data.observations import Observations
 from skflexsurv._data.propriety import Obstacle, Propriety, prove_propriety
+from skflexsurv._data.rounding import warn_of_rounding
 from skflexsurv._data.tables import as_table, dense
 from skflexsurv._data.targets import (
     distinct_times,
@@ -157,6 +158,7 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
             with serial_blas():
                 fit, self.propriety_ = self._sample(rows, observations)
             self._adopt(fit)
+            warn_of_rounding(observations, self._survival_target)
         except BaseException:  # Ctrl-C too
             self._forget()
             raise

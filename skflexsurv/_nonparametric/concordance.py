@@ -8,24 +8,25 @@ from skflexsurv._typing import FloatArray, IntArray
 _TIED = 1e-8  # predictions this close differ by rounding alone
 
 
-def dense_ranks(values: FloatArray) -> IntArray:
-    """Return dense ranks, equal for tied values."""
-    order = np.argsort(values)
-    ranks = np.zeros(len(values), np.intp)
-    ranks[order[1:]] = np.cumsum(np.diff(values[order]) > _TIED)
-    return ranks
+def tie_range(ordered: FloatArray, values: FloatArray) -> IntArray:
+    """Return where the ties of each value start and stop among ``ordered``, stacked."""
+    return np.stack(
+        [
+            np.searchsorted(ordered, values - _TIED),
+            np.searchsorted(ordered, values + _TIED, side="right"),
+        ]
+    )
 
 
 def _weight_below(
-    ranks: IntArray, weight: FloatArray, count: IntArray, rank: IntArray
+    ranks: IntArray, weight: FloatArray, start: IntArray, stop: IntArray, rank: IntArray
 ) -> FloatArray:
-    """Sum the weights, among the first ``count`` items, of ranks below ``rank``.
+    """Sum the weights, among the items ``start:stop``, of ranks below ``rank``.
 
-    Equal ranks count half. This is a wavelet matrix: the items are split stably by
-    one bit of their rank after another, and each query follows its own range.
+    This is a wavelet matrix: the items are split stably by one bit of their rank
+    after another, and each query follows its own range.
     """
-    start, stop = np.zeros_like(count), count
-    below = np.zeros(len(count))
+    below = np.zeros(rank.shape)
     n_low, low_weight = np.zeros(len(ranks) + 1, np.intp), np.zeros(len(ranks) + 1)
     for bit in reversed(range(int(max(ranks.max(), rank.max())).bit_length())):
         low = (ranks & (1 << bit)) == 0
@@ -39,8 +40,7 @@ def _weight_below(
         )
         order = np.concatenate([np.flatnonzero(low), np.flatnonzero(~low)])
         ranks, weight = ranks[order], weight[order]
-    np.cumsum(weight, out=low_weight[1:])
-    return below + (low_weight[stop] - low_weight[start]) / 2
+    return below
 
 
 def concordance(
@@ -52,7 +52,8 @@ def concordance(
 
     ``predicted`` is larger for a longer life, and a tie counts half. A pair weighs
     the product of its rows' weights, times ``early_weight`` of the earlier row.
-    Without any such pair the result is one half.
+    The later row must have entered before the earlier one ends. Without any such pair
+    the result is one half.
     """
     lower, upper = observations.lower, observations.upper
     early_weight = observations.weight * early_weight
@@ -61,11 +62,15 @@ def concordance(
     # A censored row lies strictly above its lower bound, an exact one on it.
     floor = np.where(lower == upper, np.nextafter(lower, -np.inf), lower)
     late = np.argsort(floor)
-    count = np.searchsorted(upper[early], floor[late], side="right")
+    stop = np.searchsorted(upper[early], floor[late], side="right")
+    start = np.searchsorted(upper[early], observations.entry[late], side="right")
+    start = np.minimum(start, stop)
     weight = observations.weight[late]
-    pairs = weight @ np.append(0, np.cumsum(early_weight[early]))[count]
+    total = np.append(0, np.cumsum(early_weight[early]))
+    pairs = weight @ (total[stop] - total[start])
     if pairs == 0:
         return 0.5
-    ranks = dense_ranks(predicted)
-    below = _weight_below(ranks[early], early_weight[early], count, ranks[late])
+    ordered, ranks = np.unique(predicted[early], return_inverse=True)
+    ties = tie_range(ordered, predicted[late])
+    below = _weight_below(ranks, early_weight[early], start, stop, ties).mean(axis=0)
     return float(np.clip(weight @ below / pairs, 0, 1))

@@ -85,3 +85,15 @@ def predictions(model, X, y):
 def assert_predicts(model, X, y):
     for name, call in predictions(model, X, y).items():
         assert np.isfinite(call()).all(), name
+
+
+def split_follow_up(time, event, entry=0.0):
+    """Cut every other row in two; return the source of each new row, and the target."""
+    entry, cut = np.broadcast_to(entry, len(time)), np.arange(0, len(time), 2)
+    middle, later = (entry + time)[cut] / 2, entry.copy()
+    later[cut] = middle
+    return np.append(np.arange(len(time)), cut), make_target(
+        time=np.append(time, middle),
+        event=np.append(event, np.zeros(len(cut))),
+        entry=np.append(later, entry[cut]),
+    )

@@ -212,6 +212,7 @@ def test_an_exact_fit_takes_the_proper_prior(cls, params, time):
 
 @every_family
 @pytest.mark.parametrize("effect", [0, 2])
+@pytest.mark.filterwarnings("ignore::skflexsurv.TiedTimesWarning")
 def test_rounded_times_give_a_sensible_spread_or_name_the_ties(cls, params, effect):
     rng = np.random.default_rng(0)
     X = rng.integers(2, size=(200, 1))

@@ -16,6 +16,7 @@ from sksurv.metrics import (
 from skflexsurv import (
     BayesianTwoPieceAFT,
     BayesianTwoPieceRegressor,
+    TiedTimesWarning,
     UnidentifiedRowWarning,
     make_target,
 )
@@ -28,6 +29,7 @@ from tests.estimators.cases import (
     fit,
     right_censored,
     simulate,
+    split_follow_up,
 )
 
 X, Y = right_censored()
@@ -166,3 +168,53 @@ def test_plain_numbers_in_a_column_are_no_survival_target():
         model = fit(BayesianTwoPieceAFT, X, pd.DataFrame({"days": time}))
     assert len(caught) == 1
     assert_allclose(model.predict(X), model.predict_median(X))
+
+
+def test_concordance_compares_rows_only_while_both_are_at_risk():
+    model, rng = fit(BayesianTwoPieceAFT, X[:, :1], Y), np.random.default_rng(0)
+    x, time = rng.normal(size=4000), rng.weibull(1.5, 4000)
+    entry = np.exp(0.7 * x - 1)
+    x, time, entry = (values[time > entry] for values in (x, time, entry))
+    score = model.score(x[:, None], make_target(time=time, entry=entry))
+    pairs = (entry < time[:, None]) & (time[:, None] < time)
+    median = model.predict_median(x[:, None])
+    assert score == pytest.approx((median[:, None] < median)[pairs].mean(), abs=1e-5)
+    assert score == pytest.approx(0.5, abs=4.5 / np.sqrt(9 * len(x)))  # Kendall's sd
+
+
+@every_aft_class
+def test_splitting_follow_up_changes_neither_the_fit_nor_its_score(cls):
+    rows, episodes = split_follow_up(Y["time"], Y["event"])
+    model = fit(cls, X, Y)
+    assert model.score(X[rows], episodes) == pytest.approx(model.score(X, Y))
+    assert_same_posterior(model, fit(cls, X[rows], episodes))
+
+
+def test_times_piled_on_the_first_month_warn_and_a_resolution_restores_the_skew():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(600, 1))
+    time = np.exp(x[:, 0] + 0.5 * rng.logistic(size=600))
+    months = np.ceil(time / np.quantile(time, 0.43))
+    for y in (months, make_target(time=months, event=1)):
+        with pytest.warns(
+            TiedTimesWarning, match=r"43%\) are tied at 1\..*resolution="
+        ):
+            fit(BayesianTwoPieceAFT, x, y, n_draws=100)
+    model = fit(BayesianTwoPieceAFT, x, make_target(time=months, resolution=1))
+    skew = model.posterior_["skew"]
+    assert abs(skew.mean()) < 3 * skew.std() < 0.6
+
+
+@pytest.mark.slow
+def test_propensity_weighted_intervals_cover_the_effect():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(400):
+        z = rng.normal(size=300)
+        chance = 1 / (1 + np.exp(-z))
+        treated = rng.random(300) < chance
+        time = np.exp(0.5 * treated + 0.3 * z + 0.5 * rng.logistic(size=300))
+        weight = 1 / np.where(treated, chance, 1 - chance)
+        model = fit(BayesianTwoPieceAFT, treated[:, None], time, weight)
+        low, high = np.quantile(model.posterior_["coef"], [0.025, 0.975])
+        covered.append(low < 0.5 < high)
+    assert np.mean(covered) == pytest.approx(0.95, abs=3 * np.sqrt(0.95 * 0.05 / 400))
