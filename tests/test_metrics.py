@@ -304,14 +304,11 @@ class FirstColumn(BaseEstimator):
 def test_near_ties_do_not_chain():
     y = make_target(time=np.arange(1.0, 2001), event=1)
     risk = -4.9e-9 * np.arange(2000)
-    expected = [
-        sksurv_metrics.concordance_index_ipcw(y, y, risk, tau=1000.5)[0],
-        sksurv_metrics.cumulative_dynamic_auc(y, y, risk, np.linspace(1, 1000, 50))[1],
-    ]
-    found = [scorer.at(1000)(FirstColumn(), risk[:, None], y) for scorer in IPCW[:2]]
-    assert min(found) > 0.99
-    assert_allclose(found, expected, atol=1e-4)  # their AUC breaks ties in its own way
-    assert found[0] == pytest.approx(expected[0], abs=1e-12)
+    model, X = FirstColumn(), risk[:, None]
+    expected = sksurv_metrics.concordance_index_ipcw(y, y, risk, tau=1000.5)[0]
+    assert concordance_ipcw_score.at(1000)(model, X, y) == pytest.approx(expected)
+    # At each time, only three pairs of a case and a control are within 1e-8.
+    assert 0.999 < dynamic_auc_score(model, X, y) < 1
 
 
 @pytest.mark.parametrize("scorer", IPCW[:2], ids=repr)

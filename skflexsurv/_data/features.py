@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,8 @@ from skflexsurv._data.messages import first_few, name_rows
 from skflexsurv._data.tables import Label
 from skflexsurv._typing import FloatArray, IntArray
 from skflexsurv.exceptions import UnidentifiedRowWarning
+
+_DIGEST_BYTES = 5  # a float holds such codes exactly
 
 
 @dataclass(frozen=True)
@@ -129,14 +132,15 @@ class Features:
         return indicators
 
     def _group_codes(self, table: Any, position: int) -> IntArray:
-        """Return group codes; each unknown label, and each missing one, is new."""
+        """Return group codes; each unknown label, and each missing one, is new.
+
+        A new label's code is the same in every call, so that it keeps its effect.
+        """
         codes, labels = tables.factorize(tables.column(table, position))
         known = {label: k for k, label in enumerate(self.groups)}
-        numbers = [known.setdefault(label, len(known)) for label in labels]
-        missing = codes < 0
-        return np.where(
-            missing, len(known) + missing.cumsum() - 1, np.array([*numbers, 0])[codes]
-        )
+        numbers = [known[v] if v in known else len(known) + _digest(v) for v in labels]
+        unlabelled = len(known) + 256**_DIGEST_BYTES + np.arange(len(codes))
+        return np.where(codes < 0, unlabelled, np.array([*numbers, 0])[codes])
 
     def _position(self, key: Any, parameter: str) -> int:
         """Return the position of the column that a name or a position stands for."""
@@ -201,6 +205,13 @@ class Features:
                 f"{first_few(self.names) or 'none'}."
             )
         return np.flatnonzero(np.isin([j for j, _ in self._coded()], chosen))
+
+
+def _digest(label: Label) -> int:
+    """Return a number that depends on the label alone; 7 and 7.0 are one label."""
+    whole = isinstance(label, float) and label.is_integer()
+    text = repr(int(label) if whole else label).encode()
+    return int.from_bytes(blake2b(text, digest_size=_DIGEST_BYTES).digest())
 
 
 def _group_labels(

@@ -108,7 +108,9 @@ def test_groups_are_numbered_in_a_last_column(convert):
     assert_array_equal(dense(coded), [[1, 1], [2, 0], [3, 1], [4, 2]])
     new = FRAME.iloc[[0] * 6].assign(site=["z", None, "c", "y", "z", None])
     codes = dense(features.encode(as_table(convert(new))))[:, -1]
-    assert_array_equal(codes, [4, 5, 2, 3, 4, 6])
+    assert codes[2] == 2 < np.delete(codes, 2).min()
+    assert_array_equal(pd.factorize(codes)[0], [0, 1, 2, 3, 0, 4])
+    assert dense(features.encode(as_table(convert(new[4:5]))))[0, -1] == codes[4]
 
 
 @pytest.mark.parametrize(
