@@ -11,7 +11,6 @@ from skflexsurv._assessment.criteria import standard_error, total
 from skflexsurv._assessment.pointwise import SMOOTHING_THRESHOLD
 from skflexsurv._data.observations import Observations
 from skflexsurv._estimators.assessed import AssessmentMixin
-from skflexsurv._estimators.rate_mixture import DIFFUSE_PRIOR
 from skflexsurv._estimators.unwrap import final_estimator
 from skflexsurv._model.problem import Problem
 from skflexsurv._typing import FloatArray
@@ -156,7 +155,10 @@ def _check_same_target(estimators: dict[Any, AssessmentMixin]) -> None:
 @np.errstate(divide="ignore")
 def _bounds(observations: Observations, log_time: bool) -> FloatArray:
     bounds = np.array([observations.lower, observations.upper, observations.entry]).T
-    return np.log(np.maximum(bounds, 0)) if log_time > observations.log_time else bounds
+    if log_time > observations.log_time:
+        bounds = np.log(np.maximum(bounds, 0))
+    background = observations.background_hazard
+    return np.c_[bounds, np.zeros(len(bounds)) if background is None else background]
 
 
 def _bayes_factor_obstacle(first: Problem, second: Problem) -> str | None:
@@ -166,25 +168,27 @@ def _bayes_factor_obstacle(first: Problem, second: Problem) -> str | None:
         return "two-piece models and rate mixtures have unrelated priors on the scale"
     if first.observations.log_time != second.observations.log_time:
         return "the priors are on time in one model and on log time in the other"
-    if (first.location_prior is None) != (second.location_prior is None):
+    flat, other = _flat_columns(first), _flat_columns(second)
+    if bool(flat) != bool(other):
         return "one model has the flat prior and the other the proper prior"
-    if first.location_prior is None and _columns(first) != _columns(second):
+    if flat != other:
         return "the priors are flat and X differs; give coef_prior a number"
 
     two_piece = [model for model in models if isinstance(model, TwoPieceModel)]
     powers = {
-        m.scale_prior.power for m in two_piece if isinstance(m.scale_prior, PowerPrior)
+        m.scale_prior.power
+        if isinstance(m.scale_prior, PowerPrior) and not m.priors.get("scale")
+        else None
+        for m in two_piece
     }
+    if len(powers) > 1 and None in powers:
+        return "only one model has an improper prior on the scale"
     if len(powers) > 1:
         return "the values of scale_prior_power differ"
-    if powers - {1} and two_piece[0].baseline != two_piece[1].baseline:
+    if powers - {1, None} and two_piece[0].baseline != two_piece[1].baseline:
         return "scale_prior_power is not 1 and the families differ"
 
-    diffuse = [
-        model.shape is None and model.scale_prior == DIFFUSE_PRIOR
-        for model in models
-        if isinstance(model, RateMixtureModel)
-    ]
+    diffuse = [not m.knows_scale for m in models if isinstance(m, RateMixtureModel)]
     if sum(diffuse) == 1:
         return (
             "only one model estimates the shape under the diffuse prior; give it a "
@@ -193,8 +197,11 @@ def _bayes_factor_obstacle(first: Problem, second: Problem) -> str | None:
     return None
 
 
-def _columns(problem: Problem) -> list[bytes]:
-    """Return a fingerprint of the columns in use, whatever their order."""
-    rows = problem.observations.informative
-    used = np.flatnonzero(~problem.design.aliased)
-    return sorted(blake2b((problem.X[rows, j] + 0.0).data).digest() for j in used)
+def _flat_columns(problem: Problem) -> list[bytes]:
+    """Return a fingerprint of the columns with a flat prior, whatever their order."""
+    if problem.location_prior is not None:
+        return []
+    rows, design = problem.observations.informative, problem.design
+    used = np.flatnonzero(design.whitened & ~design.aliased)
+    digests = sorted(blake2b((problem.X[rows, j] + 0.0).data).digest() for j in used)
+    return digests + [b"intercept"] * ("intercept" not in problem.priors)

@@ -4,8 +4,9 @@ import numpy as np
 
 from skflexsurv._assessment.passes import block_log_likelihood, map_blocks
 from skflexsurv._assessment.pointwise import Pointwise
+from skflexsurv._data.design import Design
 from skflexsurv._data.observations import Observations
-from skflexsurv._model.draws import Draws
+from skflexsurv._model.draws import Draws, GroupEffects, LinearPredictor
 from skflexsurv._model.problem import Fit, Problem
 from skflexsurv._typing import FloatArray
 
@@ -48,18 +49,40 @@ def _central_draw(fit: Fit) -> Draws:
     The medians of strongly correlated parameters, such as the intercept and the
     coefficient of a calendar year, together make a point far from the posterior.
     """
-    draws, design = fit.draws, fit.problem.design
-    sd = design.sd[:, None]
-    whitened = np.linalg.pinv(sd * design.basis) @ (sd * draws.coef)
-    coef = design.basis @ np.median(whitened, axis=1, keepdims=True)
-    centre = np.median(draws.location(design.mean[None, :]), axis=1)
+    draws, problem = fit.draws, fit.problem
+    columns = np.arange(len(draws.coef))
+    location = _central(
+        LinearPredictor(columns, draws.intercept, draws.coef), problem.design
+    )
+    groups = draws.groups
     return Draws(
         draws.model,
-        centre - design.mean @ coef,
-        coef,
-        np.median(draws.scale, keepdims=True),
-        np.median(draws.shapes, axis=1, keepdims=True),
+        location.intercept,
+        location.coef,
+        _median(draws.scale),
+        _median(draws.shapes),
+        {
+            k: _central(v, problem.ancillary[k].design)
+            for k, v in draws.ancillary.items()
+        },
+        groups and GroupEffects(_median(groups.sd), _median(groups.effects)),
     )
+
+
+def _central(predictor: LinearPredictor, design: Design) -> LinearPredictor:
+    columns = predictor.columns
+    mean, sd, basis = (
+        design.mean[columns],
+        design.sd[columns, None],
+        design.basis[columns],
+    )
+    coef = basis @ _median(np.linalg.pinv(sd * basis) @ (sd * predictor.coef))
+    centre = _median(predictor.intercept + mean @ predictor.coef)
+    return LinearPredictor(columns, centre - mean @ coef, coef)
+
+
+def _median(values: FloatArray) -> FloatArray:
+    return np.median(values, axis=-1, keepdims=True)
 
 
 def is_unbounded(maximum: Draws, height: float, fit: Fit) -> bool:
@@ -71,15 +94,9 @@ def is_unbounded(maximum: Draws, height: float, fit: Fit) -> bool:
     """
     if maximum.scale[0] > np.median(fit.draws.scale) / 30:
         return False
-    return height - _plug_in(fit) > 2 * _n_parameters(fit.problem)
-
-
-def _n_parameters(problem: Problem) -> int:
-    model = problem.model
-    n_location = 1 + problem.design.basis.shape[1]
-    return n_location + (model.fixed_scale is None) + len(model.shape_names)
+    return height - _plug_in(fit) > 2 * fit.problem.n_parameters
 
 
 def bic(height: float, problem: Problem) -> float:
     """Return Schwarz's criterion from the maximised log likelihood."""
-    return _n_parameters(problem) * np.log(_count(problem.observations)) - 2 * height
+    return problem.n_parameters * np.log(_count(problem.observations)) - 2 * height

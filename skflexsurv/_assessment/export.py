@@ -22,6 +22,10 @@ def to_arviz(fit: Fit, features: Sequence[str], log_likelihood: bool) -> "DataTr
 
     groups = {"posterior": {name: v.copy() for name, v in fit.posterior.items()}}
     coords: dict[str, Any] = {"feature": list(features)}
+    dims = {"coef": ["feature"], "y": ["row"]}
+    for name, predictor in fit.draws.ancillary.items():
+        coords[f"{name}_feature"] = [features[j] for j in predictor.columns]
+        dims[f"{name}_coef"] = [f"{name}_feature"]
     if log_likelihood:
         # ArviZ knows no weights, so a row is repeated, its weight shared equally.
         observations = fit.problem.observations
@@ -41,5 +45,5 @@ def to_arviz(fit: Fit, features: Sequence[str], log_likelihood: bool) -> "DataTr
         groups,
         sample_dims=["chain", "draw"],
         coords=coords,
-        dims={"coef": ["feature"], "y": ["row"]},
+        dims=dims,
     )

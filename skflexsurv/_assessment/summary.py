@@ -6,9 +6,9 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from skflexsurv._model.draws import Draws
+from skflexsurv._model.draws import Draws, GroupEffects
 from skflexsurv._model.problem import Fit
-from skflexsurv._typing import FloatArray
+from skflexsurv._typing import BoolArray, FloatArray, IntArray
 from skflexsurv.families._errors import ErrorModel
 from skflexsurv.families._mixings import LogNormalMixing
 from skflexsurv.families._rate_mixture import RateMixtureModel
@@ -17,15 +17,25 @@ from skflexsurv.families._two_piece import TwoPieceModel
 INTERVALS = ("hpd", "equal_tailed")
 
 
-def parameter_table(draws: Draws, features: Sequence[str]) -> pd.DataFrame:
+def coefficient_columns(draws: Draws, used: BoolArray) -> dict[str, IntArray]:
+    """Return the coded columns of each vector of coefficients that the model has."""
+    columns = {f"{name}_coef": own.columns for name, own in draws.ancillary.items()}
+    return {"coef": np.flatnonzero(used), **columns}
+
+
+def parameter_table(
+    draws: Draws, used: BoolArray, features: Sequence[str]
+) -> pd.DataFrame:
     """Return a row for each reported parameter and a column for each draw."""
-    report = draws.report()
-    coefficients = [f"coef[{name}]" if name in report else name for name in features]
-    labels = [
-        label
-        for name in report
-        for label in (coefficients if name == "coef" else [name])
-    ]
+    report, columns = draws.report(), coefficient_columns(draws, used)
+    report["coef"] = report["coef"][used]
+    labels = []
+    for name in report:
+        own = [features[j] for j in columns.get(name, ())]
+        # A location's column goes by its own name, unless a parameter has that name.
+        plain = name == "coef"
+        labels += [k if plain and k not in report else f"{name}[{k}]" for k in own]
+        labels += [name] * (name not in columns)
     return pd.DataFrame(
         np.vstack(list(report.values())), index=pd.Index(labels, name="parameter")
     )
@@ -38,38 +48,44 @@ def summarise(
     """Return estimates, intervals, ratios and diagnostics of every parameter."""
     from arviz_stats.base import array_stats  # slow to import
 
-    table = parameter_table(fit.draws, features)
-    values, model = table.to_numpy(), fit.problem.model
-    coefficients = slice(1, 1 + len(features))
-    moments = np.full(len(table), np.inf)
-    for row in range(coefficients.stop, len(table)):
-        moments[row] = _moment_limit(model, table.index[row])
+    model, design = fit.problem.model, fit.problem.design
+    table = parameter_table(fit.draws, design.used, features)
+    values = table.to_numpy()
+    sizes = {k: len(v) for k, v in coefficient_columns(fit.draws, design.used).items()}
+    names = np.array([k for k in fit.draws.report() for _ in range(sizes.get(k, 1))])
+    location = names == "coef"
+    aliased = np.ptp(values, axis=1) == 0
+    moments = np.array([_moment_limit(model, name) for name in names])
 
     median, lower, upper = _median_and_interval(values, level, interval)
+    signed = np.isin(names, list(sizes)) & ~aliased
     columns = {
         "median": median,
         "mean": np.where(moments > 1, values.mean(axis=1), np.nan),
         "sd": np.where(moments > 2, values.std(axis=1, ddof=1), np.nan),
         "lower": lower,
         "upper": upper,
+        "p_positive": np.where(signed, (values > 0).mean(axis=1), np.nan),
     }
 
     log_ratios = {}
     if fit.problem.observations.log_time:
-        log_ratios["time_ratio"] = [v[coefficients] for v in (median, lower, upper)]
-    if isinstance(model, RateMixtureModel):
-        log_hazard_ratio = -fit.draws.coef / fit.draws.scale
+        log_ratios["time_ratio"] = [v[location] for v in (median, lower, upper)]
+    # Hazards are proportional only if all rows share one shape.
+    if isinstance(model, RateMixtureModel) and "scale" not in fit.draws.ancillary:
+        log_hazard_ratio = -values[location] / fit.draws.scale
         log_ratios["hazard_ratio"] = list(
             _median_and_interval(log_hazard_ratio, level, interval)
         )
     for name, logs in log_ratios.items():
         for suffix, log in zip(("", "_lower", "_upper"), logs, strict=True):
             columns[name + suffix] = np.full(len(table), np.nan)
-            columns[name + suffix][coefficients] = np.exp(log)
+            columns[name + suffix][location] = np.exp(log)
 
-    aliased = np.full(len(table), False)
-    aliased[coefficients] = fit.problem.design.aliased
-    chains = values[~aliased].reshape(-1, fit.n_chains, len(fit.draws) // fit.n_chains)
+    # R-hat needs two chains, so a single short one is cut in half.
+    n_chains = max(fit.n_chains, 2)
+    length = len(fit.draws) // n_chains
+    chains = values[~aliased, : n_chains * length].reshape(-1, n_chains, length)
     for name, diagnostic in {
         "ess_bulk": array_stats.ess(chains, method="bulk"),
         "ess_tail": array_stats.ess(chains, method="tail", prob=(0.05, 0.95)),
@@ -77,7 +93,23 @@ def summarise(
     }.items():
         columns[name] = np.full(len(table), np.nan)
         columns[name][~aliased] = diagnostic
-    return pd.DataFrame({**columns, "aliased": aliased}, index=table.index)
+    result = pd.DataFrame({**columns, "aliased": aliased}, index=table.index)
+    return result.rename_axis(columns=_heading(level, interval))
+
+
+def group_table(groups: GroupEffects, labels: pd.Index, level: float) -> pd.DataFrame:
+    """Return estimates and equal-tailed intervals of the groups' effects."""
+    effects = groups.effects
+    median, lower, upper = _median_and_interval(effects, level, "equal_tailed")
+    moments = {"mean": effects.mean(axis=1), "sd": effects.std(axis=1, ddof=1)}
+    table = pd.DataFrame(
+        {"median": median, **moments, "lower": lower, "upper": upper}, labels
+    )
+    return table.rename_axis(columns=_heading(level, "equal_tailed"))
+
+
+def _heading(level: float, interval: str) -> str:
+    return f"{100 * level:g}% {'HPD' if interval == 'hpd' else 'equal-tailed'}"
 
 
 def _median_and_interval(values: FloatArray, level: float, interval: str) -> FloatArray:
@@ -96,6 +128,9 @@ def _moment_limit(model: ErrorModel, name: str) -> float:
     Where a parameter runs off to a limiting model the likelihood stays positive, so
     the posterior has the prior's tail.
     """
+    if name in model.priors:  # whose tails are the user's choice
+        prior = model.priors[name].distribution
+        return 1 + np.isfinite(prior.mean()) + np.isfinite(prior.var())
     if name == "df":
         return 1
     if isinstance(model, TwoPieceModel):
@@ -104,7 +139,7 @@ def _moment_limit(model: ErrorModel, name: str) -> float:
     if isinstance(model, RateMixtureModel):
         if name == "theta":
             return np.inf if isinstance(model.mixing, LogNormalMixing) else 1
-        if name == "cv" and model.shape is None:
+        if name == "cv" and (model.shape is None or "theta" in model.priors):
             return 0  # it grows like 2 ** (1 / shape) as the shape falls
         if name == "cv" and model.cv_prior == "pareto":
             return model.cv_prior_mean / (model.cv_prior_mean - 1)

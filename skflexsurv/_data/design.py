@@ -1,9 +1,9 @@
 """The design matrix: centring, whitening and aliased columns."""
 
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import lapack
@@ -143,11 +143,17 @@ class Design:
         principal axes, which ``basis`` follows. Ones under the flat prior.
     log_volume : float
         Under the flat prior, the log absolute determinant of ``basis[~aliased]``.
-    span : ndarray of shape (columns, rank), or None
+    span : ndarray of shape (whitened columns, rank), or None
         Orthonormal axes of the standardised rows, if the columns are dependent
         for another reason than a lack of rows.
     flat : bool
         Whether this is the design for the flat prior.
+    used : ndarray of shape (columns,)
+        Whether each column is in the predictor. The others count as aliased.
+    whitened : ndarray of shape (columns,)
+        The columns that are whitened together, and of which all the above holds. Each
+        other column that is not aliased is only standardised, and has an axis of its
+        own at the end of ``basis``.
     """
 
     mean: FloatArray
@@ -159,6 +165,66 @@ class Design:
     log_volume: float
     span: FloatArray | None
     flat: bool
+    used: BoolArray
+    whitened: BoolArray
+
+    @property
+    def rank(self) -> int:
+        """The number of axes."""
+        return self.basis.shape[1]
+
+    def axes_of(self, columns: Sequence[int]) -> IntArray:
+        """Return the axes of columns that have their own."""
+        return self.basis[columns].argmax(axis=1)
+
+    def whiten(self, X: FloatArray) -> FloatArray:
+        """Return the rows' coordinates; ``X`` may end in a column of groups."""
+        return (self.basis.T @ (X[:, : len(self.mean)] - self.mean).T).T
+
+    @classmethod
+    def of_columns(
+        cls,
+        X: FloatArray,
+        weight: FloatArray,
+        flat: bool,
+        tempered: bool,
+        used: BoolArray,
+        given: BoolArray,
+        whiten: bool = True,
+    ) -> Self:
+        """Return the design of the ``used`` columns, with an entry for every column.
+
+        A column with a ``given`` prior always has its own axis, even if it is constant.
+        Unless ``whiten``, so has every column that varies.
+        """
+        together = used & ~given & whiten
+        if together.all() and X.shape[1] == len(used):
+            return cls.from_data(X, weight, flat, tempered)
+        first, second = np.flatnonzero(together), np.flatnonzero(used & ~together)
+        joint = cls.from_data(X[:, first], weight, flat, tempered)
+        single = cls.from_data(X[:, second], weight, False, tempered)
+        own = second[given[second] | ~single.constant]
+
+        def entries(name: str, otherwise: float) -> Any:
+            values = np.full(len(used), otherwise, getattr(joint, name).dtype)
+            values[first], values[second] = getattr(joint, name), getattr(single, name)
+            return values
+
+        sd, aliased = entries("sd", 1), entries("aliased", True) & ~given
+        basis = np.zeros((len(used), joint.rank + len(own)))
+        basis[first, : joint.rank] = joint.basis
+        basis[own, joint.rank + np.arange(len(own))] = 1 / sd[own]
+        return replace(
+            joint,
+            mean=entries("mean", 0),
+            sd=sd,
+            basis=basis,
+            aliased=aliased,
+            constant=entries("constant", False),
+            spread=np.append(joint.spread, np.ones(len(own))),
+            used=used,
+            whitened=together,
+        )
 
     @classmethod
     def from_data(
@@ -189,9 +255,10 @@ class Design:
             aliased, whiten, log_volume = constant, axes / spread, 0.0
             if len(spread) == len(sd) or 0 < max_rank <= len(spread):
                 axes = None
-        basis = whiten / sd[:, None]
+        basis, every = whiten / sd[:, None], np.full(len(sd), True)
+        volume = float(log_volume)
         return cls(
-            mean, sd, basis, aliased, constant, spread, float(log_volume), axes, flat
+            mean, sd, basis, aliased, constant, spread, volume, axes, flat, every, every
         )
 
     def identify(self, X: FloatArray) -> FloatArray:
@@ -204,21 +271,27 @@ class Design:
         """
         if self.span is None:
             return X
-        identified = X
+        identified, columns = X, np.flatnonzero(self.whitened)
+        mean, sd, constant = (
+            self.mean[columns],
+            self.sd[columns],
+            self.constant[columns],
+        )
         broken = np.full(len(X), False)
-        level = self.mean[self.constant]
-        slack = _ROUNDING * np.abs(self.mean / self.sd)[~self.constant].sum()
+        slack = _ROUNDING * np.abs(mean / sd)[~constant].sum()
         for rows in _blocks(X):
-            z = (X[rows] - self.mean) / self.sd
-            moved = np.abs(z[:, self.constant]) > _DEPENDENT * np.abs(level)
-            z[:, self.constant] = 0
+            z = (X[rows].take(columns, axis=1) - mean) / sd
+            moved = np.abs(z[:, constant]) > _DEPENDENT * np.abs(mean[constant])
+            z[:, constant] = 0
             projected = z @ self.span @ self.span.T
             allowed = _BROKEN * (1 + np.abs(z).max(axis=1)) + slack
             outside = np.abs(z - projected).max(axis=1) > allowed
             broken[rows] = outside | moved.any(axis=1)
             if self.flat and outside.any():
                 identified = X.copy() if identified is X else identified
-                identified[rows][outside] = self.mean + self.sd * projected[outside]
+                identified[rows][np.ix_(outside, columns)] = (
+                    mean + sd * projected[outside]
+                )
         if broken.any():
             source = "the minimum-norm coefficients" if self.flat else "the prior"
             warnings.warn(
@@ -234,6 +307,6 @@ class Design:
         """Return each row's squared norm in whitened coordinates."""
         result = np.empty(len(X))
         for rows in _blocks(X):
-            whitened = (X[rows] - self.mean) @ self.basis
+            whitened = self.whiten(X[rows])
             result[rows] = np.einsum("ij,ij->i", whitened, whitened)
         return result

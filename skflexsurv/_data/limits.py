@@ -12,7 +12,7 @@ MAX_CELLS = 500_000_000  # of an array made on the user's behalf: 4 GB
 MAX_MAGNITUDE = 1e150  # squares must not overflow
 
 
-def check_fit_size(n_rows: int, n_columns: int, n_draws: int) -> None:
+def check_fit_size(n_rows: int, n_columns: int, n_groups: int, n_draws: int) -> None:
     """Refuse a fit that is beyond the sampler, or whose draws are beyond memory."""
     if n_columns > MAX_COLUMNS or min(n_rows, n_columns) > MAX_RANK:
         raise ValueError(
@@ -21,10 +21,11 @@ def check_fit_size(n_rows: int, n_columns: int, n_draws: int) -> None:
             "Reduce the columns first, with PCA, feature selection or "
             "OneHotEncoder(max_categories=...)."
         )
-    if n_draws * (n_columns + 4) > MAX_CELLS:
+    if n_draws * (n_columns + n_groups + 4) > MAX_CELLS:
+        groups = f" and {n_groups:,} groups" if n_groups else ""
         raise ValueError(
-            f"n_draws={n_draws:,} with {n_columns:,} columns is over the limit of "
-            f"{MAX_CELLS:,} stored values. Lower n_draws."
+            f"n_draws={n_draws:,} with {n_columns:,} columns{groups} is over the limit "
+            f"of {MAX_CELLS:,} stored values. Lower n_draws."
         )
 
 

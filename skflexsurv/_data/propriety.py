@@ -1,7 +1,14 @@
 """Whether the flat prior gives a proper posterior.
 
 Theorems and corollaries are those of Rubio and Yu, "Flexible objective Bayesian
-linear regression with applications in survival analysis".
+linear regression with applications in survival analysis". They carry over to the larger
+model:
+
+- A cure fraction multiplies an event's factor by less than 1.
+- Scale effects γ multiply the integral by at most exp(c |γ|), which a normal prior on γ
+  integrates.
+- Coefficients with proper priors act as known offsets, so only the others need to be
+  determined. But no value of them, nor of the groups' effects, may fit every event.
 """
 
 from collections.abc import Sequence
@@ -10,6 +17,7 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import linprog
 
 from skflexsurv._data.design import Design, spread_subset
@@ -34,12 +42,13 @@ class Propriety:
 
     Attributes
     ----------
-    prior : {"flat", "proper"}
-        The prior that was used.
+    prior : {"flat", "proper", "given"}
+        The default prior that was used; ``"given"`` if ``priors`` left it nothing to
+        do.
     theorem : str
         The result that makes the posterior proper.
     cause : str or None
-        Why ``coef_prior="auto"`` could not use the flat prior.
+        Why ``coef_prior="auto"`` did not use the flat prior.
     columns : tuple of str
         The columns involved in that cause.
     coef_sd : float or None
@@ -55,8 +64,8 @@ class Propriety:
     coef_sd: float | None = None
 
     def __repr__(self) -> str:
-        if self.prior == "flat":
-            return f"<Propriety: flat prior; {self.theorem}>"
+        if self.prior != "proper":
+            return f"<Propriety: {self.prior} prior; {self.theorem}>"
         because = f", because {self.cause}" if self.cause else ""
         return f"<Propriety: proper prior with coef_sd={self.coef_sd:.3g}{because}>"
 
@@ -111,8 +120,7 @@ def prove_propriety(
 
 def _power(model: ErrorModel) -> float:
     """Return q; a proper prior on the scale asks no more of the data than q = 1."""
-    prior = getattr(model, "scale_prior", None)
-    return prior.power if isinstance(prior, PowerPrior) else 1.0
+    return model.scale_prior.power if isinstance(model.scale_prior, PowerPrior) else 1.0
 
 
 def _theorem(model: ErrorModel, intervals: bool, censored: bool) -> str:
@@ -154,56 +162,64 @@ class _Check:
     names: Sequence[str]
 
     @property
-    def n_parameters(self) -> int:
-        return self.design.basis.shape[1] + 1
+    def free(self) -> IntArray:
+        """The columns with a flat prior on their coefficients."""
+        return np.flatnonzero(self.design.whitened & ~self.design.aliased)
 
     def obstacle(self, selected: BoolArray, noun: str) -> Obstacle | None:
-        rows = np.flatnonzero(selected)
+        rows, n_parameters = np.flatnonzero(selected), len(self.free) + 1
         count = self.observations.weight[rows].sum()
-        needed = 0.0
-        if self.model.fixed_scale is None:
-            needed = self.n_parameters + 1 - _power(self.model)
-        if count <= needed or len(rows) < self.n_parameters:
+        needed = (
+            0.0 if self.model.knows_scale else n_parameters + 1 - _power(self.model)
+        )
+        if count <= needed or len(rows) < n_parameters:
             counted = count if count <= needed else len(rows)
             return Obstacle(
                 f"there are too few {noun} ({counted:g}) for the intercept and "
-                f"{self.n_parameters - 1} independent columns",
+                f"{n_parameters - 1} independent columns",
                 advice=_WEIGHT_ADVICE if count < len(rows) else "",
             )
+        # Events that only just place the location say nothing of the scale, so an exact
+        # fit is harmless if the scale has a prior of its own.
+        can_collapse = self.model.fixed_scale is None and (
+            count > n_parameters or not self.model.knows_scale
+        )
         # What a subset proves still holds with more rows.
-        subset = spread_subset(rows, self.n_parameters)
-        obstacle = self._geometry(subset, noun)
+        subset = spread_subset(rows, self.design.rank + 1)
+        obstacle = self._geometry(subset, noun, can_collapse)
         if obstacle and len(subset) < len(rows):
-            obstacle = self._geometry(rows, noun)
+            obstacle = self._geometry(rows, noun, can_collapse)
+        if not obstacle and can_collapse and self.X.shape[1] > len(self.design.mean):
+            obstacle = self._within_groups(rows, noun)
         return obstacle or self._heavy_tails(selected, noun)
 
     def _decompose(self, rows: IntArray, *extra: FloatArray) -> Design:
-        columns = self.X[rows]
-        if self.design.aliased.any():
-            columns = columns[:, ~self.design.aliased]
-        columns = np.column_stack([columns, *extra])
+        columns = np.column_stack([self.X[np.ix_(rows, self.free)], *extra])
         return Design.from_data(columns, np.ones(len(rows)), flat=True)
 
-    def _geometry(self, rows: IntArray, noun: str) -> Obstacle | None:
+    def _geometry(
+        self, rows: IntArray, noun: str, can_collapse: bool
+    ) -> Obstacle | None:
         """Check for full column rank, and that no hyperplane meets every row."""
         lower, upper = self.observations.lower[rows], self.observations.upper[rows]
         middle, radius = (lower + upper) / 2, (upper - lower) / 2
-        joint = self._decompose(rows, middle)
-        if joint.aliased[:-1].any():
+        given = np.flatnonzero(self.design.used & ~self.design.whitened)
+        joint = self._decompose(rows, self.X[np.ix_(rows, given)], middle)
+        if joint.aliased[: len(self.free)].any():
             columns = self._undetermined(rows)
             return Obstacle(
                 f"the {noun} do not determine the coefficients of "
                 f"{first_few(columns)}, as when a category has no events",
                 columns,
             )
-        if self.model.fixed_scale is not None:
+        if not can_collapse:
             return None
         if not radius.any():
             fits = joint.aliased[-1]
         else:
             usual = winsorise(middle)
             fits = joint.aliased[-1] or _hyperplane_meets(
-                (self.X[rows] - self.design.mean) @ self.design.basis,
+                self.design.whiten(self.X[rows]),
                 (middle - usual.mean()) / usual.std(),
                 radius / usual.std(),
             )
@@ -215,14 +231,34 @@ class _Check:
             )
         return None
 
+    def _within_groups(self, rows: IntArray, noun: str) -> Obstacle | None:
+        """Check that no hyperplane meets every row when each group may shift it."""
+        lower, upper = self.observations.lower[rows], self.observations.upper[rows]
+        middle, radius = (lower + upper) / 2, (upper - lower) / 2
+        table = pd.DataFrame(
+            np.column_stack([middle, self.design.whiten(self.X[rows])])
+        )
+        within = (table - table.groupby(self.X[rows, -1]).transform("mean")).to_numpy()
+        residual = (
+            within[:, 0]
+            - within[:, 1:] @ np.linalg.lstsq(within[:, 1:], within[:, 0])[0]
+        )
+        if _misses(residual, radius + _TOUCHING * winsorise(middle).std()):
+            return None
+        return Obstacle(
+            f"the groups' effects can fit all the {noun} exactly, as when no group has "
+            "two, so nothing keeps the scale away from 0"
+        )
+
     def _undetermined(self, rows: IntArray) -> tuple[str, ...]:
         """Name the columns whose coefficients these rows leave free."""
         own = self._decompose(rows)
         assert own.span is not None
         # Constant columns are the clearest culprits, aliased ones included.
-        blamed = (np.ptp(self.X[rows], axis=0) == 0) & ~self.design.constant
+        varies = self.design.whitened & ~self.design.constant
+        blamed = (np.ptp(self.X[rows, : len(varies)], axis=0) == 0) & varies
         if blamed.sum() < own.aliased.sum():
-            blamed[~self.design.aliased] |= (own.span**2).sum(axis=1) < 1 - 1e-8
+            blamed[self.free] |= (own.span**2).sum(axis=1) < 1 - 1e-8
         return tuple(compress(self.names, blamed))
 
     def _heavy_tails(self, selected: BoolArray, noun: str) -> Obstacle | None:
@@ -234,7 +270,7 @@ class _Check:
 
         # Along any direction, the rows it moves must weigh more than 1 / (df + 1).
         if weight.min() * (df + 1) <= 1:
-            X = self.X[selected]
+            X = self.X[np.ix_(selected, self.free)]
             leverage = Design.from_data(X, weight, flat=True).leverage(X)
             if 1 + leverage.max() >= (df + 1) * weight.sum():
                 return Obstacle(
@@ -251,12 +287,17 @@ class _Check:
         return None
 
 
+def _misses(residual: FloatArray, radius: FloatArray) -> bool:
+    """Whether least-squares residuals prove that no fit meets all rows (Farkas)."""
+    return bool(residual @ residual > np.abs(residual) @ radius)
+
+
 def _hyperplane_meets(X: FloatArray, middle: FloatArray, radius: FloatArray) -> bool:
     """Whether some hyperplane passes through every interval: programme (8)."""
     X = np.column_stack([np.ones(len(X)), X])
     residual = middle - X @ np.linalg.lstsq(X, middle)[0]
-    if residual @ residual > np.abs(residual) @ (radius + _TOUCHING):
-        return False  # the residuals are a certificate of infeasibility (Farkas)
+    if _misses(residual, radius + _TOUCHING):
+        return False
 
     # Minimise the largest miss over a working set, adding the rows missed worst.
     batch = max(100, 4 * X.shape[1])

@@ -57,9 +57,9 @@ def _candidates(
     mode = values[np.bincount(group, observations.weight[rows]).argmax()]
     yield mode
 
-    n_parameters = design.basis.shape[1] + 1
+    n_parameters = design.rank + 1
     rows = spread_subset(rows, n_parameters)
-    Z = np.column_stack([np.ones(len(rows)), (X[rows] - design.mean) @ design.basis])
+    Z = np.column_stack([np.ones(len(rows)), design.whiten(X[rows])])
     y, weight = observations.lower[rows] - mode, observations.weight[rows]
     enough = (df * weight.sum() + n_parameters) / (df + 1)
     nearest = np.arange(len(rows))
@@ -72,7 +72,7 @@ def _candidates(
         if distance[nearest[-1]] <= tolerance:
             break
     coef = design.basis @ b[1:]
-    yield X @ coef + (mode + b[0] - design.mean @ coef)
+    yield X[:, : len(coef)] @ coef + (mode + b[0] - design.mean @ coef)
 
 
 def collapsing_ties(
@@ -88,7 +88,7 @@ def collapsing_ties(
         return None
     lower, upper, weight = observations.lower, observations.upper, observations.weight
     tolerance = _ON_PLANE * np.ptp(winsorise(lower[exact]))
-    n_parameters = design.basis.shape[1] + 1
+    n_parameters = design.rank + 1
     found = []
     for plane in _candidates(X, observations, exact, design, df, tolerance):
         distance = np.maximum(lower - plane, plane - upper)
@@ -99,7 +99,8 @@ def collapsing_ties(
         margin = count - df * (weight[missed].sum() - n_parameters)
         if count <= 1 or margin < df + 1:
             continue
-        rank = Design.from_data(X, hit * 1.0, flat=False).basis.shape[1] + 1
+        on_plane = X[np.ix_(hit, np.flatnonzero(design.used))]
+        rank = Design.from_data(on_plane, np.ones(len(on_plane)), flat=False).rank + 1
         excess = margin - (df + 1) * rank
         if count <= rank or excess < 0:
             continue

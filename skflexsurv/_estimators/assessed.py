@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import numpy as np
 import pandas as pd
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from skflexsurv._assessment import criteria, export, outliers, residuals, summary
 from skflexsurv._assessment.passes import ByVariance
 from skflexsurv._assessment.pointwise import Pointwise, pointwise
+from skflexsurv._data.features import Features
 from skflexsurv._data.propriety import Obstacle, prove_propriety
 from skflexsurv._model.draws import Draws
 from skflexsurv._model.inference.fit import sample_posterior
@@ -45,12 +45,10 @@ class AssessmentMixin:
     n_jobs: int | None
     sampler: str
     verbose: str | bool
+    _checked_fit: Callable[..., Fit]
+    _features: Features
     _column_names: Callable[[], list[str]]
     _posterior: Callable[[], Posterior]
-
-    def _checked_fit(self) -> Fit:
-        check_is_fitted(self)
-        return self._fit
 
     def _cached(self, key: str, compute: Callable[[Fit], T]) -> T:
         fit = self._checked_fit()
@@ -89,13 +87,16 @@ class AssessmentMixin:
         Returns
         -------
         DataFrame
-            A row for the intercept, each column of X and each other parameter.
-            The columns are ``median``, ``mean``, ``sd``, ``lower`` and ``upper``;
-            for survival times, ``time_ratio``, exp(coef); for rate mixtures,
-            ``hazard_ratio`` given the frailty, exp(-shape * coef); each ratio's
-            ``_lower`` and ``_upper`` bounds, from the interval of its logarithm;
-            ``ess_bulk``, ``ess_tail`` and ``r_hat``; and ``aliased``, true for a
-            redundant column. A mean or sd that does not exist is NaN.
+            A row for the intercept, each column of the location and each other
+            parameter, such as ``scale_coef[age]``. The columns are ``median``,
+            ``mean``, ``sd``, ``lower`` and ``upper``; ``p_positive``, the posterior
+            probability that a coefficient is positive; for survival times,
+            ``time_ratio``, exp(coef); for rate mixtures of one shape, ``hazard_ratio``
+            given the frailty, exp(-shape * coef); each ratio's ``_lower`` and
+            ``_upper`` bounds, from the interval of its logarithm; ``ess_bulk``,
+            ``ess_tail`` and ``r_hat``; and ``aliased``, true for a redundant column. A
+            mean or sd that does not exist is NaN. The heading names the kind of
+            interval.
 
         Examples
         --------
@@ -106,9 +107,30 @@ class AssessmentMixin:
         >>> list(model.summary().index)
         ['intercept', 'age', 'bmi', 'scale', 'skew']
         """
-        fit = self._checked_fit()
+        fit = self._checked_fit(rows=False)
         _check_choice("interval", interval, summary.INTERVALS)
         return summary.summarise(fit, self._column_names(), read_level(level), interval)
+
+    @available_if(lambda self: self.group_feature is not None)
+    def group_effects(self, level: float = 0.95) -> pd.DataFrame:
+        """Tabulate each group's shift of the location; positive means longer life.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The probability of the equal-tailed credible intervals.
+
+        Returns
+        -------
+        DataFrame
+            By label, with the columns ``median``, ``mean``, ``sd``, ``lower`` and
+            ``upper``.
+        """
+        draws, features = self._checked_fit(rows=False).draws, self._features
+        if draws.groups is None or features.group is None:
+            raise ValueError("This model was fitted without a group_feature.")
+        labels = pd.Index(features.groups, name=features.names[features.group])
+        return summary.group_table(draws.groups, labels, read_level(level))
 
     def point_estimate(self, kind: str = "median") -> pd.Series:
         """Return one value for every estimated parameter.
@@ -118,16 +140,16 @@ class AssessmentMixin:
         kind : {"median", "map", "mle"}, default="median"
             The posterior medians, the posterior mode or the maximum-likelihood
             estimate. The mode is that of the density of the coefficients, the log
-            scale and the unconstrained skew, df or theta. A maximum of the
-            likelihood on a boundary is returned as its limit, such as a skew of 1
-            or an infinite theta.
+            scale and the other parameters' unconstrained coordinates. The likelihood's
+            maximum ignores the priors and their bounds; one on a boundary is returned
+            as its limit, such as a skew of 1 or an infinite theta.
 
         Returns
         -------
         Series
             Indexed as `summary` is.
         """
-        draws = self._checked_fit().draws
+        draws = self._checked_fit(rows=False).draws
         _check_choice("kind", kind, ("median", "map", "mle"))
         if kind != "median":
             draws = self._maximum(kind)[0]
@@ -137,7 +159,8 @@ class AssessmentMixin:
                 "exactly, so the likelihood grows without bound as the scale shrinks. "
                 "Use kind='map' or 'median'."
             )
-        table = summary.parameter_table(draws, self._column_names())
+        used = self._fit.problem.design.used
+        table = summary.parameter_table(draws, used, self._column_names())
         return pd.Series(np.median(table, axis=1), index=table.index, name=kind)
 
     def centered_intercept(self, at: str | float = "median") -> FloatArray:
@@ -157,7 +180,7 @@ class AssessmentMixin:
         ndarray of shape (n_chains, n_draws_per_chain)
             Aligned with ``posterior_["intercept"]``.
         """
-        return summary.centered_intercept(self._checked_fit(), at)
+        return summary.centered_intercept(self._checked_fit(rows=False), at)
 
     def criteria(self, *, which: str | Iterable[str] | None = None) -> pd.Series:
         """Return criteria for comparing models, for the density of time itself.
@@ -184,12 +207,14 @@ class AssessmentMixin:
         skflexsurv.compare : Several models in one table. It knows when marginal
             likelihoods under improper priors can be compared.
         """
-        fit = self._checked_fit()
+        fit = self._checked_fit(rows=False)
         observations = fit.problem.observations
         which = CRITERIA if which is None else which
         names = [which] if isinstance(which, str) else list(which)
         for name in names:
             _check_choice("which", name, CRITERIA)
+
+        self._checked_fit(rows=names != ["log_marginal_likelihood"])
 
         found = {}
         if "log_marginal_likelihood" in names:
@@ -315,7 +340,7 @@ class AssessmentMixin:
         xarray.DataTree
             With the groups ``posterior`` and ``log_likelihood``.
         """
-        fit = self._checked_fit()
+        fit = self._checked_fit(rows=log_likelihood)
         return export.to_arviz(fit, self._column_names(), log_likelihood)
 
 

@@ -1,7 +1,7 @@
-"""Fitting, input checks and storage, shared by the estimators."""
+"""Reading the data and fitting, shared by the estimators."""
 
-import warnings
 from abc import ABCMeta, abstractmethod
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -11,19 +11,17 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    validate_data,
+)
 
 from skflexsurv._data.columns import as_frequencies
-from skflexsurv._data.design import Design
 from skflexsurv._data.features import Features
-from skflexsurv._data.limits import (
-    check_fit_size,
-    check_magnitude,
-    check_variation,
-)
+from skflexsurv._data.limits import check_fit_size, check_magnitude
 from skflexsurv._data.messages import first_few
 from skflexsurv._data.observations import Observations
-from skflexsurv._data.propriety import Obstacle, Propriety, prove_propriety
 from skflexsurv._data.rounding import warn_of_rounding
 from skflexsurv._data.tables import as_table, dense
 from skflexsurv._data.targets import (
@@ -34,25 +32,25 @@ from skflexsurv._data.targets import (
     smallest_positive,
     to_log_time,
 )
-from skflexsurv._data.ties import INTERVAL_ADVICE, refuse_collapse
-from skflexsurv._estimators.proper_prior import automatic_coef_sd, proper_prior
+from skflexsurv._estimators.prior_choice import PriorChoice
+from skflexsurv._estimators.specification import Specification
+from skflexsurv._estimators.stored import StorageMixin
 from skflexsurv._model.inference.fit import sample_posterior
 from skflexsurv._model.problem import Fit, Problem
 from skflexsurv._sampling.driver import SAMPLERS
-from skflexsurv._storage import from_state, to_state
 from skflexsurv._threads import serial_blas
 from skflexsurv._typing import FloatArray
-from skflexsurv.exceptions import ImproperPosteriorError, PriorWarning
 from skflexsurv.families._errors import ErrorModel
 from skflexsurv.families._priors import InverseGammaPrior
 
 Seed = int | np.random.RandomState | np.random.Generator | None
 POSITIVE = Interval(Real, 0, None, closed="neither")
 PAIR = [StrOptions({"auto"}), "array-like"]
-
-_POINTS = ("intercept", "coef", "scale", "skew", "df", "shape", "theta")
-_DERIVED = ("_fit", "_cache", "posterior_", *(f"{name}_" for name in _POINTS))
-_READ = ("_columns", "_earliest_time", "_survival_target")
+SELECTION = [str, Integral, "array-like", callable]
+AFT_CONSTRAINTS: dict[str, list[Any]] = {
+    "cure": ["boolean", *SELECTION],
+    "response": [StrOptions({"auto", "time", "risk"})],
+}
 
 
 def positive_pair(name: str, value: ArrayLike) -> tuple[float, float]:
@@ -66,27 +64,16 @@ def positive_pair(name: str, value: ArrayLike) -> tuple[float, float]:
     return float(pair[0]), float(pair[1])
 
 
-def _refuse_unplaced(observations: Observations) -> None:
-    """Raise if every row is open on the same side."""
-    informative = observations.informative
-    if not (observations.upper[informative] < np.inf).any():
-        raise ValueError(
-            "y has no event: every row with weight is right-censored, so the data "
-            "cannot place the distribution. Check the event coding (True is an "
-            "event), or stratify cross-validation by event."
-        )
-    if not (observations.lower > observations.entry)[informative].any():
-        raise ValueError(
-            "Every row of y is left-censored or ends as it enters, so the data cannot "
-            "place the distribution. Check the lower bounds and entry times."
-        )
-
-
-class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
+class BaseModel(StorageMixin, RegressorMixin, BaseEstimator, metaclass=ABCMeta):
     """A location-scale regression whose errors a subclass chooses."""
 
     _log_time: ClassVar[bool] = True
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "location_features": SELECTION,
+        "scale_features": [*SELECTION, None],
+        "group_feature": [str, Integral, None],
+        "priors": [Mapping, None],
+        "store_data": ["boolean"],
         "coef_prior": [StrOptions({"auto", "flat", "proper"}), POSITIVE],
         "weight_type": [StrOptions({"auto", "frequency", "sampling"})],
         "n_draws": [Interval(Integral, 10, None, closed="left")],
@@ -102,7 +89,7 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
 
     coef_prior: str | float
     weight_type: str
-    group_feature: str | int | None = None
+    group_feature: str | int | None
     n_draws: int
     sampler: str
     n_jobs: int | None
@@ -143,7 +130,8 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         Warns
         -----
         PriorWarning
-            If ``coef_prior="auto"`` has to use the proper prior.
+            If ``coef_prior="auto"`` uses the proper prior because the flat one's
+            posterior may not exist, or the data fight a bound of the prior.
         sklearn.exceptions.ConvergenceWarning
             If the sampler stops short of its effective sample size.
         """
@@ -153,36 +141,48 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
             table = None if X is None else as_table(X)
             observations = self._read_training_target(y, sample_weight)
             rows = self._read_training_rows(table, observations.weight)
-            _refuse_unplaced(observations)
             check_magnitude(rows, observations)
+            specification = Specification.read(
+                vars(self), self._features, table, self._error_model(None)
+            )
+            choice = PriorChoice(
+                rows,
+                observations,
+                specification,
+                self._error_model,
+                self.coef_prior,
+                self._column_names(),
+                self._draw,
+            )
             with serial_blas():
-                fit, self.propriety_ = self._sample(rows, observations)
-            self._adopt(fit)
+                fit, self.propriety_ = choice.sample()
             warn_of_rounding(observations, self._survival_target)
+            self._adopt(fit)
+            self._check_fit(fit)
         except BaseException:  # Ctrl-C too
             self._forget()
             raise
         return self
 
-    def _forget(self) -> None:
-        for name in list(vars(self)):
-            if name.endswith("_") or name in (*_DERIVED, *_READ):
-                delattr(self, name)
+    def _check_fit(self, fit: Fit) -> None:
+        """Warn of any conflict between the data and the family's own prior."""
 
     def _read_training_rows(self, table: Any, weight: FloatArray) -> FloatArray:
         """Learn the columns of a table, and return the coded rows as a dense copy."""
         table = np.empty((len(weight), 0)) if table is None else table
         validate_data(self, table, skip_check_array=True)
-        check_fit_size(table.shape[0], table.shape[1], self.n_draws)
+        check_fit_size(table.shape[0], table.shape[1], 0, self.n_draws)
         if table.shape[0] != len(weight):
             raise ValueError(
                 f"X and y have inconsistent numbers of samples: {table.shape[0]} and "
                 f"{len(weight)}."
             )
         names = getattr(self, "feature_names_in_", None)
-        features = Features.learn(table, names, weight, self.group_feature)
-        self._columns = vars(features)
-        check_fit_size(len(weight), len(features.coded_names), self.n_draws)
+        features = self._features = Features.learn(
+            table, names, weight, self.group_feature
+        )
+        sizes = len(weight), len(features.coded_names), len(features.groups)
+        check_fit_size(*sizes, self.n_draws)
         return dense(features.encode(table, training=True), copy=True)
 
     def _read_rows(self, X: Any) -> Any:
@@ -195,10 +195,6 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         table = np.empty((1, 0)) if X is None else as_table(X, min_columns=0)
         validate_data(self, table, reset=False, skip_check_array=True)
         return self._features.encode(table)
-
-    @property
-    def _features(self) -> Features:
-        return Features(**self._columns)
 
     @property
     def coef_names_(self) -> np.ndarray:
@@ -216,78 +212,28 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         )
         observations = replace(observations, weight=weight)
         self._earliest_time = None
+        if not self._log_time and observations.background_hazard is not None:
+            raise ValueError(
+                "A background hazard needs a model of survival times: use "
+                "BayesianTwoPieceAFT or RMWAFTRegressor."
+            )
         if self._log_time:
             self.unique_times_ = distinct_times(observations)
             self._earliest_time = smallest_positive(self.unique_times_)
             observations = to_log_time(observations, self._earliest_time)
         return observations
 
-    def _sample(
-        self, X: FloatArray, observations: Observations
-    ) -> tuple[Fit, Propriety]:
-        """Choose between the flat and the proper prior, and sample."""
-        obstacle = None
-        if self.coef_prior in ("auto", "flat"):
-            outcome = self._try_flat_prior(X, observations)
-            if not isinstance(outcome, Obstacle):
-                return outcome
-            obstacle = outcome
-            if self.coef_prior == "flat":
-                raise ImproperPosteriorError(
-                    "The posterior under the flat prior cannot be shown proper, "
-                    f"because {obstacle.cause}. Use coef_prior='auto', 'proper' or a "
-                    f"number for the proper prior.{obstacle.advice}"
-                )
-        fit, coef_sd = self._use_proper_prior(X, observations)
-        propriety = Propriety("proper", "the prior is proper", coef_sd=coef_sd)
-        if obstacle is None:
-            return fit, propriety
-        warnings.warn(
-            f"Using the proper prior instead of the flat one, because {obstacle.cause}"
-            ". To choose it without this warning, pass coef_prior='proper'."
-            f"{obstacle.advice}",
-            PriorWarning,
-            stacklevel=3,
-        )
-        return fit, replace(propriety, cause=obstacle.cause, columns=obstacle.columns)
-
-    def _design(self, X: FloatArray, observations: Observations, flat: bool) -> Design:
-        weight = observations.weight * observations.informative
-        tempered = not flat and isinstance(self.coef_prior, str)
-        design = Design.from_data(X, weight, flat, tempered)
-        check_variation(design.sd, self._column_names())
-        return design
-
-    def _try_flat_prior(
-        self, X: FloatArray, observations: Observations
-    ) -> tuple[Fit, Propriety] | Obstacle:
-        design = self._design(X, observations, flat=True)
-        model = self._error_model(None)
-        outcome = prove_propriety(X, observations, design, model, self._column_names())
-        if isinstance(outcome, Obstacle):
-            return outcome
-        try:
-            return self._draw(Problem(X, observations, design, model, None)), outcome
-        except ImproperPosteriorError:
-            return Obstacle(
-                "the scale collapsed towards 0 while sampling, as it does when the "
-                "model fits many events exactly",
-                advice=INTERVAL_ADVICE,
-            )
-
-    def _use_proper_prior(
-        self, X: FloatArray, observations: Observations
-    ) -> tuple[Fit, float]:
-        design = self._design(X, observations, flat=False)
-        if isinstance(self.coef_prior, str):
-            coef_sd = automatic_coef_sd(int((~design.aliased).sum()), observations)
-        else:
-            coef_sd = float(self.coef_prior)
-        fixed_scale = self._error_model(None).fixed_scale
-        location, scale = proper_prior(observations, coef_sd, fixed_scale)
-        model = self._error_model(scale)
-        refuse_collapse(X, observations, design, model, scale)
-        return self._draw(Problem(X, observations, design, model, location)), coef_sd
+    def _reread_training_data(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> tuple[FloatArray, Observations]:
+        """Return the rows and the target as `fit` read them."""
+        observations = self._read_target(y, sample_weight)
+        _, weight = as_frequencies(observations.weight, self.weight_type_)
+        rows = dense(self._read_rows(X), copy=True)
+        if X is None:
+            rows = rows.repeat(len(weight), axis=0)
+        check_consistent_length(rows, weight)
+        return rows, replace(observations, weight=weight)
 
     def _draw(self, problem: Problem) -> Fit:
         return sample_posterior(
@@ -314,9 +260,9 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         self._cache: dict[str, Any] = {}
         self.posterior_ = {name: v.copy() for name, v in fit.posterior.items()}
         points: dict[str, Any] = fit.draws.model.report_fixed()
-        for name in self.posterior_.keys() & _POINTS:
+        for name in self.posterior_.keys() - {"cv"}:
             median = np.median(np.concatenate(self.posterior_[name]), axis=0)
-            points[name] = median if name == "coef" else float(median)
+            points[name] = median if median.ndim else float(median)
         for name in sorted(points):
             setattr(self, f"{name}_", points[name])
 
@@ -333,21 +279,6 @@ class BaseModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         return read_target(
             y, sample_weight, log_time=self._log_time, earliest_time=self._earliest_time
         )
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = {name: v for name, v in vars(self).items() if name not in _DERIVED}
-        if hasattr(self, "_fit"):
-            state["_fit"] = to_state(self._fit)
-        return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update({"weight_type": "frequency", **state})
-        if "_fit" in state and "_columns" not in state:  # format 1
-            names = state.get("feature_names_in_")
-            self._columns = vars(Features.numeric(self.n_features_in_, names))
-            self.weight_type_, self._survival_target = "frequency", True
-        if "_fit" in state:
-            self._adopt(from_state(state["_fit"]))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,20 +1,28 @@
 """Regression with two-piece errors, on log time or on a real response."""
 
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from skflexsurv._estimators.assessed import AssessmentMixin
-from skflexsurv._estimators.base import PAIR, BaseModel, Seed, positive_pair
+from skflexsurv._estimators.base import (
+    AFT_CONSTRAINTS,
+    PAIR,
+    BaseModel,
+    Seed,
+    positive_pair,
+)
+from skflexsurv._estimators.default_priors import SKEW_PRIOR
 from skflexsurv._estimators.docstrings import public_estimator
 from skflexsurv._estimators.predictive import AFTPredictionMixin, LinearPredictionMixin
-from skflexsurv._estimators.proper_prior import SKEW_PRIOR
 from skflexsurv.families import Baseline, get_baseline
 from skflexsurv.families._priors import InverseGammaPrior, PowerPrior
 from skflexsurv.families._two_piece import TwoPieceModel
 
 _JEFFREYS = (0.5, 0.5)
+_WEIBULLS = {"weibull": 'mixing="none"', "exponential": 'mixing="none", shape=1'}
 
 
 class _TwoPiece(AssessmentMixin, BaseModel):
@@ -54,6 +62,11 @@ class _TwoPiece(AssessmentMixin, BaseModel):
             skew_prior = SKEW_PRIOR if proper_scale else _JEFFREYS
         else:
             skew_prior = positive_pair("skew_prior", self.skew_prior)
+        if isinstance(self.family, str) and self.family.lower() in _WEIBULLS:
+            raise ValueError(
+                f"family={self.family!r} is no two-piece family. Use "
+                f"RMWAFTRegressor({_WEIBULLS[self.family.lower()]})."
+            )
         return TwoPieceModel(
             get_baseline(self.family),
             None if isinstance(self.skew, str) else float(self.skew),
@@ -74,13 +87,16 @@ class BayesianTwoPieceAFT(AFTPredictionMixin, _TwoPiece):
     Parameters
     ----------
     $two_piece_parameters
+    $feature_parameters
+    $cure
+    $structure_parameters
     $response
     $common_parameters
 
     Attributes
     ----------
     $two_piece_attributes
-    $unique_times
+    $aft_attributes
     $common_attributes
 
     See Also
@@ -108,7 +124,7 @@ class BayesianTwoPieceAFT(AFTPredictionMixin, _TwoPiece):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **_TwoPiece._parameter_constraints,
-        "response": [StrOptions({"auto", "time", "risk"})],
+        **AFT_CONSTRAINTS,
     }
 
     def __init__(
@@ -119,11 +135,17 @@ class BayesianTwoPieceAFT(AFTPredictionMixin, _TwoPiece):
         skew_prior: str | tuple[float, float] = "auto",
         scale_prior_power: float = 1.0,
         skew_parameterization: str = "epsilon",
+        location_features: Any = "all",
+        scale_features: Any = None,
+        cure: Any = False,
+        group_feature: str | int | None = None,
+        priors: Mapping[str, Any] | None = None,
         response: str = "auto",
         coef_prior: str | float = "auto",
         weight_type: str = "auto",
         n_draws: int = 4000,
         sampler: str = "auto",
+        store_data: bool = False,
         n_jobs: int | None = None,
         random_state: Seed = None,
         verbose: str | bool = "auto",
@@ -133,11 +155,17 @@ class BayesianTwoPieceAFT(AFTPredictionMixin, _TwoPiece):
         self.skew_prior = skew_prior
         self.scale_prior_power = scale_prior_power
         self.skew_parameterization = skew_parameterization
+        self.location_features = location_features
+        self.scale_features = scale_features
+        self.cure = cure
+        self.group_feature = group_feature
+        self.priors = priors
         self.response = response
         self.coef_prior = coef_prior
         self.weight_type = weight_type
         self.n_draws = n_draws
         self.sampler = sampler
+        self.store_data = store_data
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -154,6 +182,8 @@ class BayesianTwoPieceRegressor(LinearPredictionMixin, _TwoPiece):
     Parameters
     ----------
     $two_piece_parameters
+    $feature_parameters
+    $structure_parameters
     $common_parameters
 
     Attributes
@@ -192,10 +222,15 @@ class BayesianTwoPieceRegressor(LinearPredictionMixin, _TwoPiece):
         skew_prior: str | tuple[float, float] = "auto",
         scale_prior_power: float = 1.0,
         skew_parameterization: str = "epsilon",
+        location_features: Any = "all",
+        scale_features: Any = None,
+        group_feature: str | int | None = None,
+        priors: Mapping[str, Any] | None = None,
         coef_prior: str | float = "auto",
         weight_type: str = "auto",
         n_draws: int = 4000,
         sampler: str = "auto",
+        store_data: bool = False,
         n_jobs: int | None = None,
         random_state: Seed = None,
         verbose: str | bool = "auto",
@@ -205,10 +240,15 @@ class BayesianTwoPieceRegressor(LinearPredictionMixin, _TwoPiece):
         self.skew_prior = skew_prior
         self.scale_prior_power = scale_prior_power
         self.skew_parameterization = skew_parameterization
+        self.location_features = location_features
+        self.scale_features = scale_features
+        self.group_feature = group_feature
+        self.priors = priors
         self.coef_prior = coef_prior
         self.weight_type = weight_type
         self.n_draws = n_draws
         self.sampler = sampler
+        self.store_data = store_data
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose

@@ -6,18 +6,20 @@ from itertools import pairwise
 from typing import Literal
 
 import numpy as np
+from scipy import stats
 
 from skflexsurv._model.draws import Draws
 from skflexsurv._model.posterior import LogPosterior
-from skflexsurv._model.problem import Fit
+from skflexsurv._model.problem import Fit, Problem
 from skflexsurv._progress import Progress
 from skflexsurv._threads import serial_blas
 from skflexsurv._typing import BoolArray, FloatArray
 from skflexsurv.families._rate_mixture import RateMixtureErrors
+from skflexsurv.families._user_prior import UserPrior
 
 Objective = Callable[[FloatArray], tuple[FloatArray, FloatArray]]
 
-_FAR = 30.0  # a free coordinate at which the form has reached its limit
+_FAR = 30.0  # a free coordinate at which a shape parameter has reached its limit
 _PRECISION = 1e-7  # of the log density
 _LIMIT_SLACK = 2e-3  # a limit this close to the best value found is the maximum
 _MANY_ROWS = 2000  # beyond this the surface is smooth enough for one start
@@ -32,8 +34,10 @@ def maximise(fit: Fit, kind: Literal["map", "mle"]) -> tuple[Draws, float]:
     and the free shapes. Searches start from the best draws, in order of the first
     shape, since the surface can have a peak inside and another at a limit.
     """
-    posterior = LogPosterior(fit.problem, None, Progress())
-    posterior.restart(fit.draws[fit.draws.scale.argsort()[[len(fit.draws) // 2]]])
+    problem = fit.problem if kind == "map" else _without_bounds(fit.problem)
+    posterior, draws = LogPosterior(problem, None, Progress()), fit.draws
+    draws = replace(draws, model=problem.model)
+    posterior.restart(draws[draws.scale.argsort()[[len(draws) // 2]]])
 
     def objective(points: FloatArray) -> tuple[FloatArray, FloatArray]:
         return posterior.with_gradient(points, prior=kind == "map")
@@ -42,7 +46,8 @@ def maximise(fit: Fit, kind: Literal["map", "mle"]) -> tuple[Draws, float]:
         values = posterior.likelihood(posterior.parameters(points)[0])
         return np.where(np.isfinite(values), values, -np.inf)
 
-    points = posterior.points(fit.draws)
+    points = posterior.points(draws)
+    posterior.refine_quadrature(points)
     spread = np.atleast_2d(np.cov(points)) + 1e-12 * np.eye(len(points))
     if posterior.likelihood.n_rows > _MANY_ROWS:
         starts = np.median(points, axis=1, keepdims=True)
@@ -64,8 +69,17 @@ def maximise(fit: Fit, kind: Literal["map", "mle"]) -> tuple[Draws, float]:
         if values.max() > value - _LIMIT_SLACK:
             best, at_limit[index] = trials[:, [values.argmax()]], True
             value = max(value, float(values.max()))
-    draws = posterior.draws(best)
+    draws = replace(posterior.draws(best), model=fit.problem.model)
     return (_snap(draws, at_limit) if at_limit.any() else draws), value
+
+
+def _without_bounds(problem: Problem) -> Problem:
+    """Return the problem without the priors that would confine the search."""
+    priors = (
+        {"group_sd": UserPrior(stats.halfnorm(), low=0.0)} if problem.n_groups else {}
+    )
+    model = problem.model.without_bounds()
+    return replace(problem, model=model, priors=priors, coef_priors={})
 
 
 def _ascend(
@@ -74,7 +88,7 @@ def _ascend(
     """Run BFGS from each column of ``points``, all in one batch.
 
     Steps are accepted on the weak Wolfe conditions, with which BFGS also converges
-    on kinks and walls; SciPy's stops at the first one.
+    on kinks and boundaries; SciPy's stops at the first one.
     """
     dimension, count = points.shape
     value, gradient = objective(points)
@@ -110,7 +124,7 @@ def _ascend(
 
 
 def _limits(posterior: LogPosterior, point: FloatArray, index: int) -> FloatArray:
-    """Return the point with one form parameter at the end that it lies towards.
+    """Return the point with one shape parameter at the end that it lies towards.
 
     At skew ±1 a residual a hair beyond the mode has no likelihood, so the centre is
     also tried at small distances.
@@ -123,7 +137,7 @@ def _limits(posterior: LogPosterior, point: FloatArray, index: int) -> FloatArra
 
 
 def _snap(draws: Draws, at_limit: BoolArray) -> Draws:
-    """Replace forms that are all but at a limit by the limit."""
+    """Replace shapes that are all but at a limit by the limit."""
     errors, intercept = draws.errors, draws.intercept
     if isinstance(errors, RateMixtureErrors) and errors.log_mean_frailty < -_FAR / 2:
         # A frailty that vanishes at the Weibull limit would send the intercept to -inf.

@@ -1,12 +1,15 @@
 """What is to be sampled, and the result of sampling it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from skflexsurv._data.design import Design
 from skflexsurv._data.observations import Observations
 from skflexsurv._model.draws import Draws
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._errors import ErrorModel
+from skflexsurv.families._user_prior import UserPrior
 
 
 @dataclass(frozen=True)
@@ -22,15 +25,59 @@ class NormalPrior:
     coef_sd: float
 
 
+class Ancillary(NamedTuple):
+    """A linear predictor besides the location: of the log scale, or of cure."""
+
+    design: Design
+    coef_sd: float  # of the default prior, for a standardised column
+
+
 @dataclass(frozen=True)
 class Problem:
-    """Data, model and prior. Rows are the user's, uninformative ones included."""
+    """Data, model and prior.
+
+    Attributes
+    ----------
+    X, observations
+        The user's rows, uninformative ones included. A stored model may have none.
+    design : Design
+        Of the location.
+    model : ErrorModel
+        With the priors on the scale and the shapes.
+    location_prior : NormalPrior or None
+        The default; None is density 1 on the intercept and the coefficients.
+    ancillary : dict of Ancillary
+        ``"scale"`` and ``"cure"``, if the model has them.
+    n_groups : int
+        0 without groups. Otherwise the last column of ``X`` holds their codes.
+    priors : dict of UserPrior
+        On ``"intercept"`` and ``"cure_intercept"``, in place of the defaults, and on
+        ``"group_sd"``.
+    coef_priors : dict
+        For ``"coef"``, ``"scale_coef"`` and ``"cure_coef"``, priors by column of ``X``.
+    """
 
     X: FloatArray
     observations: Observations
     design: Design
     model: ErrorModel
-    location_prior: NormalPrior | None  # None: density 1 on the raw coefficients
+    location_prior: NormalPrior | None
+    ancillary: Mapping[str, Ancillary] = field(default_factory=dict)
+    n_groups: int = 0
+    priors: Mapping[str, UserPrior] = field(default_factory=dict)
+    coef_priors: Mapping[str, Mapping[int, UserPrior]] = field(default_factory=dict)
+
+    @property
+    def n_parameters(self) -> int:
+        """The number that the likelihood depends on, with group effects integrated."""
+        designs = [self.design, *(design for design, _ in self.ancillary.values())]
+        scalars = (
+            self.model.fixed_scale is None,
+            "cure" in self.ancillary,
+            self.n_groups,
+        )
+        n_scalars = 1 + len(self.model.shape_names) + sum(map(bool, scalars))
+        return n_scalars + sum(design.rank for design in designs)
 
 
 @dataclass(frozen=True)

@@ -19,14 +19,17 @@ _FIRST_COUNT, _FIRST_REACH = 33, 3.2
 _OTHER_COUNT, _OTHER_REACH = 9, 1.5
 
 
-def observed_levels(observations: Observations) -> FloatArray:
-    """Return evenly spaced probabilities over the range that censoring leaves."""
+def observed_levels(observations: Observations, cured: float) -> FloatArray:
+    """Return evenly spaced probabilities over the range that censoring leaves.
+
+    They are of the error distribution, and so among the rows that are not cured.
+    """
     rows = observations.informative
     share = np.bincount(
         observations.censoring[rows], observations.weight[rows], len(Censoring)
     )
     left, right = share[[Censoring.LEFT, Censoring.RIGHT]] / share.sum()
-    top = max(1 - right, 1e-4)
+    top = np.clip((1 - right) / (1 - cured), 0.5 / (1 + share.sum()), 1)
     bottom = np.clip(left - right, 0, 0.9 * top)
     return bottom + (top - bottom) * (np.arange(_N_LEVELS) + 0.5) / _N_LEVELS
 

@@ -1,22 +1,24 @@
 """What the engine needs to know about the error term.
 
 Every model is ``response = intercept + x @ coef + scale * error``. The error's own
-parameters (skew, df, theta) are its *form*. Draws always run along the last axis: a
-form parameter has shape ``(draws,)`` and broadcasts against ``z`` of shape
-``(..., draws)``.
+parameters (skew, df, theta) are its ``shapes``, as in SciPy. Draws always run along the
+last axis: each of those is an array ``(draws,)``, and broadcasts against ``z``.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 
 import numpy as np
 
 from skflexsurv._typing import FloatArray
+from skflexsurv.families._priors import ScalePrior
+from skflexsurv.families._user_prior import UserPrior
 
 UNDERFLOW = 1e-290  # a probability below this may have lost digits
 
 
 class ErrorDistribution(ABC):
-    """The standardised error, for a batch of draws of its form.
+    """The standardised error, for a batch of draws of its shape parameters.
 
     Methods take finite ``z``, never write to it, and return a new array. They are
     accurate in both far tails. Callers silence NumPy's floating-point warnings, once,
@@ -74,19 +76,48 @@ def _log_difference(larger: FloatArray, smaller: FloatArray) -> FloatArray:
 
 
 class ErrorModel(ABC):
-    """A family of errors with the prior on its form and on the scale.
+    """A family of errors with the prior on its shape parameters and on the scale.
 
     Attributes
     ----------
     shape_names : tuple of str
-        The estimated form parameters, in the order of the rows of ``shapes``. The one
+        The estimated shape parameters, in the order of the rows of ``shapes``. The one
         that bends the posterior most (skew, theta) comes first.
     fixed_scale : float or None
         The scale, where it is not estimated.
+    priors : dict of UserPrior
+        By the reported parameter's name. Each replaces the default prior.
+    scale_prior : ScalePrior
+        The default.
     """
 
     shape_names: tuple[str, ...]
     fixed_scale: float | None
+    priors: Mapping[str, UserPrior]
+    scale_prior: ScalePrior
+
+    @property
+    def prior_scale(self) -> float:
+        """A scale that is typical of its prior; 0 if that is flat or diffuse."""
+        if "shape" in self.priors:
+            return 1 / self.priors["shape"].median
+        if "scale" in self.priors:
+            return self.priors["scale"].median
+        return self.scale_prior.typical
+
+    @property
+    @abstractmethod
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """The range of each reported parameter that can be given a prior."""
+
+    @property
+    def knows_scale(self) -> bool:
+        """Whether the scale is fixed, or has a prior that places it."""
+        return self.fixed_scale is not None or self.prior_scale > 0
+
+    @abstractmethod
+    def without_bounds(self) -> "ErrorModel":
+        """Return the model with coordinates that no prior confines."""
 
     @abstractmethod
     def errors(self, shapes: FloatArray) -> ErrorDistribution:
@@ -96,12 +127,18 @@ class ErrorModel(ABC):
     def constrain(
         self, free: FloatArray, scale: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
-        """Map unconstrained coordinates, of shape (names, draws), to the form.
+        """Map unconstrained coordinates, of shape (names, draws), to the shapes.
 
-        Returns the form and the joint log prior density of ``free`` and, unless it
+        Returns those and the joint log prior density of ``free`` and, unless it
         is fixed, of the log scale. Every proper factor is normalised. Zero in
-        ``free`` is an unremarkable form, and the prior's spread there is about one.
+        ``free`` is an unremarkable shape, and the prior's spread there is about one.
         """
+
+    @abstractmethod
+    def restrict_scale(
+        self, free: FloatArray, scale: FloatArray
+    ) -> tuple[FloatArray, FloatArray | float]:
+        """Move the scale into its prior's support; also its log's log Jacobian."""
 
     @abstractmethod
     def unconstrain(self, shapes: FloatArray, scale: FloatArray) -> FloatArray:
@@ -116,5 +153,5 @@ class ErrorModel(ABC):
         """Return the parameters that are held fixed, likewise."""
 
     def location_width(self, shapes: FloatArray) -> FloatArray:
-        """Return how the coefficients' posterior sd grows with the form, roughly."""
+        """Return how the coefficients' posterior sd grows with the shapes, roughly."""
         return np.ones(shapes.shape[1])

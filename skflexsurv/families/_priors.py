@@ -14,7 +14,10 @@ from skflexsurv.families._special import HALF_LOG_2PI, softplus
 
 CV_PRIORS = ("pareto", "truncated_exponential")
 
-_MAX_SKEW = 1 - 1e-12
+DIFFUSE_SHAPE = (
+    0.01  # of the gamma prior that Vallejos and Steel put on a Weibull shape
+)
+MAX_SKEW = 1 - 1e-12
 _BELOW_ONE = 1 - 1e-16
 
 
@@ -23,6 +26,8 @@ class PowerPrior:
     """The improper density ``scale ** -power``."""
 
     power: float
+
+    typical = 0.0
 
     def log_density(self, scale: FloatArray) -> FloatArray:
         """Return the log density of the log scale."""
@@ -35,6 +40,16 @@ class InverseGammaPrior:
 
     shape: float
     rate: float
+
+    @property
+    def is_diffuse(self) -> bool:
+        """Whether the prior stands in for the improper ``1 / scale``."""
+        return self.shape <= DIFFUSE_SHAPE
+
+    @property
+    def typical(self) -> float:
+        """The scale at the mode of its logarithm; 0 if the prior is diffuse."""
+        return 0.0 if self.is_diffuse else self.rate / self.shape
 
     def log_density(self, scale: FloatArray) -> FloatArray:
         """Return the log density of the log scale."""
@@ -68,17 +83,17 @@ def constrain_skew(
         skew = (
             np.sin(np.pi / 2 * level) if a == 0.5 else 2 * np.sin(np.arcsin(level) / 3)
         )
-        return _MAX_SKEW * skew, _log_normal_density(free)
+        return MAX_SKEW * skew, _log_normal_density(free)
     mean, sd = _logit_moments(a, b)
     logit = mean + sd * free
     constant = math.log(sd) - special.betaln(a, b)
     log_density = constant - a * softplus(logit) - b * softplus(-logit)
-    return _MAX_SKEW * np.tanh(logit / 2), log_density
+    return MAX_SKEW * np.tanh(logit / 2), log_density
 
 
 def unconstrain_skew(skew: FloatArray, a: float, b: float) -> FloatArray:
     """Invert `constrain_skew`."""
-    skew = np.clip(skew / _MAX_SKEW, -_BELOW_ONE, _BELOW_ONE)
+    skew = np.clip(skew / MAX_SKEW, -_BELOW_ONE, _BELOW_ONE)
     if a == b and a in (0.5, 2):
         beyond = special.betainc(a, a, (1 - np.abs(skew)) / 2)
         return -np.sign(skew) * special.ndtri(beyond)

@@ -1,6 +1,7 @@
 """Errors of a rate mixture of Weibulls: ``log(exponential / frailty)``."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from skflexsurv.families._numerics import solve_increasing
 from skflexsurv.families._priors import ScalePrior, log_dispersion_density
 from skflexsurv.families._special import log1mexp, log_gamma_curvature
 from skflexsurv.families._tables import Axis, Table, cached_table
+from skflexsurv.families._user_prior import UserPrior
 
 _AXIS = Axis(-80.0, 80.0, width=2.5, step=0.03)
 _STEP = 4e-3  # of the central difference that gives the prior's Jacobian
@@ -131,6 +133,12 @@ class RateMixtureModel(ErrorModel):
     scale_prior: ScalePrior
     cv_prior: str
     cv_prior_mean: float
+    priors: Mapping[str, UserPrior] = field(default_factory=dict)
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        names = ("shape",) * (self.shape is None) + self.shape_names
+        return dict.fromkeys(names, (0.0, np.inf))
 
     @property
     def shape_names(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -140,6 +148,10 @@ class RateMixtureModel(ErrorModel):
     def fixed_scale(self) -> float | None:  # type: ignore[override]
         return None if self.shape is None else 1 / self.shape
 
+    def without_bounds(self) -> "RateMixtureModel":
+        cls = _UnboundedModel if self.mixing.has_theta else RateMixtureModel
+        return cls(**{**vars(self), "priors": {}})
+
     def errors(self, shapes: FloatArray) -> RateMixtureErrors:
         theta = shapes[0] if self.mixing.has_theta else np.array(1.0)
         return RateMixtureErrors(self.mixing, theta, shapes.shape[1])
@@ -148,15 +160,18 @@ class RateMixtureModel(ErrorModel):
     def constrain(
         self, free: FloatArray, scale: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
-        log_prior = np.zeros(free.shape[1])
-        if self.shape is None:
-            log_prior += self.scale_prior.log_density(scale)
+        log_prior = self._log_scale_prior(scale)
         if not self.mixing.has_theta:
             return free, log_prior
 
         # Past the limit the model no longer changes, and the prior keeps falling.
         within = free.clip(-FREE_LIMIT, FREE_LIMIT)
         log_prior -= np.abs(free - within)[0]
+        if "theta" in self.priors:
+            theta, log_density = self.priors["theta"].constrain(within)
+            return theta, log_prior + log_density[0]
+
+        # The density of the dispersion, times the slope of that in the free coordinate.
         sides = self.mixing._theta(within + _SIDES, scale)
         below, above = np.log(self.mixing.dispersion(scale, sides))
         log_dispersion = (below + above) / 2
@@ -172,8 +187,25 @@ class RateMixtureModel(ErrorModel):
         log_prior[~np.isfinite(log_prior)] = -np.inf
         return self.mixing._theta(within, scale), log_prior
 
+    def _log_scale_prior(self, scale: FloatArray) -> FloatArray:
+        if "shape" in self.priors:
+            return self.priors["shape"].log_density(1 / scale)
+        if self.shape is None:
+            return self.scale_prior.log_density(scale)
+        return np.zeros(len(scale))
+
+    def restrict_scale(
+        self, free: FloatArray, scale: FloatArray
+    ) -> tuple[FloatArray, FloatArray | float]:
+        if "shape" not in self.priors:
+            return scale, 0.0
+        log_shape, log_jacobian = self.priors["shape"].restrict(-np.log(scale))
+        return np.exp(-log_shape), log_jacobian
+
     @np.errstate(all="ignore")
     def unconstrain(self, shapes: FloatArray, scale: FloatArray) -> FloatArray:
+        if "theta" in self.priors:
+            return self.priors["theta"].unconstrain(shapes)
         bound = self.mixing.min_theta(scale)
         excess = (shapes - bound) / np.where(bound > 0, bound, 1.0)
         return np.log(excess.clip(np.exp(-FREE_LIMIT), np.exp(FREE_LIMIT)))
@@ -183,9 +215,27 @@ class RateMixtureModel(ErrorModel):
         values.update(zip(self.shape_names, shapes, strict=True))
         if values:
             cv = coefficient_of_variation(self.mixing, scale, self.errors(shapes).theta)
-            if self.mixing.has_theta or np.isfinite(cv).all():
+            bounded = self.mixing.has_theta and "theta" not in self.priors
+            if bounded or np.isfinite(cv).all():
                 values["cv"] = cv
         return values
 
     def report_fixed(self) -> dict[str, float]:
         return {} if self.shape is None else {"shape": self.shape}
+
+
+class _UnboundedModel(RateMixtureModel):
+    """For maximising: theta is any multiple of its bound, with no prior."""
+
+    def _unit(self, scale: FloatArray) -> FloatArray:
+        bound = self.mixing.min_theta(scale)
+        return np.where(bound > 0, bound, 1.0)
+
+    def constrain(
+        self, free: FloatArray, scale: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        theta = self._unit(scale) * np.exp(free.clip(-FREE_LIMIT, FREE_LIMIT))
+        return theta, self._log_scale_prior(scale)
+
+    def unconstrain(self, shapes: FloatArray, scale: FloatArray) -> FloatArray:
+        return np.log(shapes / self._unit(scale))

@@ -44,7 +44,7 @@ class Axis:
 
 
 class Table:
-    """A fast stand-in for ``exact(z)``, or for ``exact(z, form)`` with ``form > 0``.
+    """A fast stand-in for ``exact(z)``, or for ``exact(z, shape)`` with ``shape > 0``.
 
     The table is a cubic spline of ``g = log(ceiling - exact)``, with an error of at
     most ``TOLERANCE * max(1, -g)``. For a log survival function, that is a relative
@@ -66,7 +66,7 @@ class Table:
             values = np.log(ceiling - exact(z, shapes))
             splines = _spline_coefficients(_spline_coefficients(values.T).T)
         windows = np.lib.stride_tricks.sliding_window_view(splines, 4, axis=1)
-        # A polynomial in z for each B-spline of the form: (power, spline, cell).
+        # A polynomial in z for each B-spline of the shape: (power, spline, cell).
         self.coefficients = np.einsum("pk,sck->psc", _B_SPLINES, windows, order="C")
 
     def __call__(self, z: FloatArray, *shapes: FloatArray) -> FloatArray:
@@ -95,11 +95,11 @@ class Table:
         square = place * place
         weights = _B_SPLINES.T @ [np.ones(len(place)), place, square, square * place]
         _, n_splines, n_cells = self.coefficients.shape
-        first = first.clip(0, n_splines - 4)  # for a form that is NaN
+        first = first.clip(0, n_splines - 4)  # for a shape that is NaN
         low = max(cell.min(initial=n_cells - 1), 0)
         n_used = cell.max(initial=low) + 1 - low
         if 0 < n_used * len(first) <= 3 * cell.size:
-            # Many points a draw: collapse the form's axis once for each draw.
+            # Many points a draw: collapse the shape's axis once for each draw.
             collapsed = self._collapse(first, weights, slice(low, low + n_used)).ravel()
             index = cell + (np.arange(len(first)) * (4 * n_used) - low)
             return lambda power: _take(collapsed[power * n_used :], index)

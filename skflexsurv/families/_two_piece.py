@@ -1,7 +1,9 @@
 """Two-piece errors: a symmetric baseline, stretched differently on each side."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self, cast
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from skflexsurv.families._baselines import Baseline, StudentT
 from skflexsurv.families._errors import ErrorDistribution, ErrorModel
 from skflexsurv.families._numerics import Kernel, solve_increasing
 from skflexsurv.families._priors import (
+    MAX_SKEW,
     PowerPrior,
     ScalePrior,
     constrain_df,
@@ -18,6 +21,7 @@ from skflexsurv.families._priors import (
     unconstrain_skew,
 )
 from skflexsurv.families._tables import Axis, Table, cached_table
+from skflexsurv.families._user_prior import UserPrior
 
 _LOG_DF_AXIS = Axis(0.0, 42.0, width=8.0, step=0.018)
 
@@ -166,8 +170,15 @@ class TwoPieceModel(ErrorModel):
     skew_prior: tuple[float, float]
     scale_prior: ScalePrior
     parameterization: str
+    priors: Mapping[str, UserPrior] = field(default_factory=dict)
 
     fixed_scale = None
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        skew = (-1.0, 1.0) if self.parameterization == "epsilon" else (0.0, np.inf)
+        known = {"scale": (0.0, np.inf), "skew": skew, "df": (1.0, np.inf)}
+        return {name: known[name] for name in ("scale", *self.shape_names)}
 
     @property
     def shape_names(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -182,6 +193,9 @@ class TwoPieceModel(ErrorModel):
     def _skew(self, shapes: FloatArray) -> FloatArray | float:
         return shapes[0] if self.skew is None else float(self.skew)
 
+    def without_bounds(self) -> Self:
+        return replace(self, priors={})
+
     def errors(self, shapes: FloatArray) -> TwoPieceErrors:
         own = () if self._df_prior is None else (shapes[-1],)
         return TwoPieceErrors(self.baseline, self._skew(shapes), own, shapes.shape[1])
@@ -189,24 +203,57 @@ class TwoPieceModel(ErrorModel):
     def constrain(
         self, free: FloatArray, scale: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
-        shapes = np.empty(free.shape)
-        log_prior = np.zeros(free.shape[1])
-        if self.skew is None:
-            shapes[0], log_prior = constrain_skew(free[0], *self.skew_prior)
-        if self._df_prior is not None:
-            shapes[-1], log_density = constrain_df(free[-1], self._df_prior)
+        shapes, log_prior = np.empty(free.shape), np.zeros(free.shape[1])
+        for row, name in enumerate(self.shape_names):
+            shapes[row], log_density = self._constrain_one(name, free[row])
             log_prior += log_density
-        if isinstance(self.scale_prior, PowerPrior):
+        prior = self.priors.get("scale", self.scale_prior)
+        if isinstance(prior, PowerPrior | UserPrior):
             scale = self._reported_scale(shapes, scale)
-        return shapes, log_prior + self.scale_prior.log_density(scale)
+        return shapes, log_prior + prior.log_density(scale)
+
+    def _constrain_one(
+        self, name: str, free: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        if name not in self.priors:
+            if name == "skew":
+                return constrain_skew(free, *self.skew_prior)
+            return constrain_df(free, cast(float, self._df_prior))
+        if name == "df":
+            return self.priors[name].constrain(free)
+        if self.parameterization == "epsilon":
+            skew, log_density = self.priors[name].constrain(free)
+        else:
+            stretch, log_density = self.priors[name].constrain(-free)
+            skew = -np.tanh(np.log(stretch))
+        return MAX_SKEW * skew, log_density
+
+    def restrict_scale(
+        self, free: FloatArray, scale: FloatArray
+    ) -> tuple[FloatArray, FloatArray | float]:
+        if "scale" not in self.priors:
+            return scale, 0.0
+        ratio = np.ones(1)
+        if self.parameterization != "epsilon":
+            ratio = self.location_width(self.constrain(free, scale)[0])
+        log_scale, log_jacobian = self.priors["scale"].restrict(np.log(scale * ratio))
+        return np.exp(log_scale) / ratio, log_jacobian
 
     def unconstrain(self, shapes: FloatArray, scale: FloatArray) -> FloatArray:
         free = np.empty(shapes.shape)
-        if self.skew is None:
-            free[0] = unconstrain_skew(shapes[0], *self.skew_prior)
-        if self._df_prior is not None:
-            free[-1] = unconstrain_df(shapes[-1], self._df_prior)
+        for row, name in enumerate(self.shape_names):
+            free[row] = self._unconstrain_one(name, shapes[row])
         return free
+
+    def _unconstrain_one(self, name: str, values: FloatArray) -> FloatArray:
+        if name not in self.priors:
+            if name == "skew":
+                return unconstrain_skew(values, *self.skew_prior)
+            return unconstrain_df(values, cast(float, self._df_prior))
+        if name == "df":
+            return self.priors[name].unconstrain(values)
+        sign = 1 if self.parameterization == "epsilon" else -1
+        return sign * self.priors[name].unconstrain(self._reported_skew(values))
 
     def _reported_scale(self, shapes: FloatArray, scale: FloatArray) -> FloatArray:
         if self.parameterization == "epsilon":

@@ -144,7 +144,9 @@ class OutlierDisplay(Display):
                 "Outlier Bayes factors need RMWAFTRegressor, not "
                 f"{type(model).__name__}. Use case_influence() or ResidualDisplay."
             )
-        censored = model._fit.problem.observations.censoring != Censoring.EXACT
+        censored = (
+            model._checked_fit().problem.observations.censoring != Censoring.EXACT
+        )
         return cls(model.outliers()["log_bayes_factor"].to_numpy(), censored).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:
@@ -207,7 +209,7 @@ class ResidualDisplay(Display):
         ResidualDisplay
         """
         model = fitted(estimator)
-        problem = model._fit.problem
+        problem = model._checked_fit().problem
         used = problem.observations.informative
         residuals = model.residuals(kind)[used]
         weight = problem.observations.weight[used]

@@ -253,9 +253,11 @@ class TraceDisplay(Display):
         TraceDisplay
         """
         fit = fitted(estimator)._fit
-        table = parameter_table(fit.draws, feature_names(estimator))
+        table = parameter_table(
+            fit.draws, fit.problem.design.used, feature_names(estimator)
+        )
         if parameters is None:
-            aliased = fit.problem.design.aliased
+            aliased = fit.problem.design.aliased[fit.problem.design.used]
             hidden = aliased | (np.cumsum(~aliased) > _MAX_TRACED_COEFFICIENTS)
             table = table.iloc[
                 np.delete(np.arange(len(table)), 1 + np.flatnonzero(hidden))

@@ -206,7 +206,7 @@ def test_skew_bayes_factor_is_the_savage_dickey_ratio(coef_prior):
 
 def test_skew_bayes_factor_when_skew_is_clear():
     X, y = make_two_piece_survival(1000, skew=0.7, random_state=0)
-    model = BayesianTwoPieceAFT().fit(X, y)
+    model = BayesianTwoPieceAFT(store_data=True).fit(X, y)
     assert 20 < model.skew_log_bayes_factor() < np.inf
     restored = pickle.loads(pickle.dumps(model))
     assert restored.skew_log_bayes_factor() == model.skew_log_bayes_factor()
@@ -241,7 +241,7 @@ def test_threads_and_refits_do_not_change_the_result():
 
 
 def test_export_has_a_limit():
-    y = make_target(time=[2, 3, 5, 7, 11], event=[1, 1, 1, 0, 1])
+    y = make_target(time=[2, 3, 5, 7, 11], event=[1, 1, 1, 0, 1], resolution=1)
     model = symmetric().fit(np.ones((5, 1)), y, sample_weight=np.full(5, 1e6))
     with pytest.raises(ValueError, match="log_likelihood=False"):
         model.to_arviz()

@@ -15,7 +15,7 @@ from sksurv import datasets
 from sksurv.preprocessing import OneHotEncoder
 
 from skflexsurv import BayesianTwoPieceAFT, RMWAFTRegressor, make_target
-from skflexsurv._estimators import proper_prior
+from skflexsurv._estimators import default_priors as proper_prior
 
 ALTERNATIVES = {
     "COEF_SD": [1.0, 2.5, 5.0],

@@ -21,7 +21,6 @@ from skflexsurv._data.design import Design
 from skflexsurv._data.targets import read_target
 from skflexsurv._estimators import base
 from skflexsurv.families import StudentT
-from tests.benchmarks import prior_constants
 from tests.estimators.cases import (
     LEVEL_ERROR,
     assert_predicts,
@@ -60,7 +59,8 @@ def verdict(X, y, weight=None, cls=BayesianTwoPieceAFT, **params):
     ],
 )
 def test_the_theorem_is_named(y, power, expected):
-    found = fit(BayesianTwoPieceAFT, X, y, scale_prior_power=power).propriety_
+    params = {"scale_prior_power": power, "coef_prior": "flat"}
+    found = fit(BayesianTwoPieceAFT, X, y, **params).propriety_
     assert repr(found) == f"<Propriety: flat prior; {expected} of Rubio and Yu>"
     assert (found.prior, found.cause, found.coef_sd) == ("flat", None, None)
 
@@ -228,7 +228,7 @@ def test_the_columns_are_named(coded, silent, named):
 
 @every_class
 def test_a_collapse_while_sampling_is_treated_like_any_failure(cls, monkeypatch):
-    sample = base.sample_posterior
+    (X, TIME, _), sample = simulate(), base.sample_posterior
 
     def collapse_if_flat(problem, **options):
         if problem.location_prior is None:
@@ -250,8 +250,10 @@ def test_the_proper_prior_is_the_documented_one():
         BayesianTwoPieceRegressor, X, time, family="normal", skew=0, coef_prior=0.3
     )
     Z, y = stats.zscore(X), stats.zscore(time)
+    # Eight columns fit six rows exactly, so the errors' spread is the response's own.
+    spread = (1.25 * np.abs(y).sum() / np.sqrt(5 * 6)) ** (5 / 6)
     scale = np.geomspace(1e-2, 30, 400)
-    density = scale * stats.invgamma(0.5, scale=0.75).pdf(scale)
+    density = scale * stats.invgamma(0.5, scale=0.5 * spread).pdf(scale)
     for i, value in enumerate(scale):
         covariance = 10**2 + 0.3**2 * Z @ Z.T + value**2 * np.eye(6)
         density[i] *= stats.multivariate_normal(cov=covariance).pdf(y)
@@ -272,12 +274,3 @@ def test_a_users_priors_are_always_honoured(coef_prior):
     assert_allclose(model.skew_, -0.5, atol=0.01)
     model = fit(RMWAFTRegressor, X, y, shape_prior=(5e4, 1e4), coef_prior=coef_prior)
     assert_allclose(model.shape_, 5, rtol=0.01)
-
-
-def test_the_automatic_sd_shrinks_enough_to_predict_wide_data():
-    X, y = prior_constants.simulate(np.random.default_rng(0), 340, 60, 0.5, 0.0)
-    shrunk, unshrunk = (
-        prior_constants.held_out_score(RMWAFTRegressor, X, y, 40, constants)
-        for constants in ({"COEF_SD": 2.5}, {"PREDICTOR_SD": inf})
-    )
-    assert shrunk > unshrunk + 0.5

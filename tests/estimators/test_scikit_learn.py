@@ -152,7 +152,10 @@ def test_a_search_swaps_estimators_and_does_not_depend_on_its_workers():
     pipeline, X, y = veterans_pipeline(BayesianTwoPieceAFT(**options))
     grid = [
         {"model__family": ["logistic", StudentT(df=4)]},
-        {"model": [RMWAFTRegressor(**options)], "model__shape": ["estimate", 4.0]},
+        {
+            "model": [RMWAFTRegressor(mixing="none", **options)],
+            "model__shape": ["estimate", 4.0],
+        },
     ]
     cv = KFold(3, shuffle=True, random_state=0)
     serial, parallel = (

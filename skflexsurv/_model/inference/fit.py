@@ -2,12 +2,10 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from skflexsurv._model.draws import Draws
 from skflexsurv._model.inference.target import PosteriorTarget
 from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._model.problem import Fit, Problem
@@ -37,32 +35,20 @@ def sample_posterior(
         progress.expect(n_draws)
         normal = approximate(target)
         target.draws(normal.mean[:, None])  # raises if the scale has collapsed
+        if problem.n_groups:
+            noise = rng.standard_normal((target.dimension, 32))
+            target.posterior.refine_quadrature(
+                normal.mean[:, None] + normal.factor @ noise
+            )
         sample = sample_target(target, normal, promise, sampler, rng)
+        while target.posterior.refine_quadrature(sample.points):
+            sample = sample_target(target, normal, promise, sampler, rng)
     if sample.shortfall is not None:
         message = _describe(sample.shortfall, promise, problem, sampler, feature_names)
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    draws = target.draws(promise.thin(sample.points))
-    draws = _with_unseen_directions(draws, problem, rng)
+    target.draws(sample.points)  # raises if the scale has collapsed
+    draws = target.posterior.whole_draws(promise.thin(sample.points), rng)
     return Fit(problem, draws, promise.n_chains, sample.sampler, *sample.evidence)
-
-
-def _with_unseen_directions(
-    draws: Draws, problem: Problem, rng: np.random.Generator
-) -> Draws:
-    """Add the combinations of coefficients that X cannot see, from their prior."""
-    design, prior = problem.design, problem.location_prior
-    varying = ~design.aliased
-    if prior is None or varying.sum() == design.basis.shape[1]:
-        return draws
-    seen = design.basis * design.sd[:, None] * design.spread
-    unseen = rng.standard_normal(draws.coef.shape)
-    unseen -= seen @ (seen.T @ unseen)
-    unseen *= (varying * prior.coef_sd / design.sd)[:, None]
-    return replace(
-        draws,
-        intercept=draws.intercept - design.mean @ unseen,
-        coef=draws.coef + unseen,
-    )
 
 
 def _describe(

@@ -16,7 +16,7 @@ from skflexsurv._blocks import blocks
 from skflexsurv._data.observations import Censoring
 from skflexsurv._model.likelihood import log_factor
 from skflexsurv._model.posterior import LogPosterior
-from skflexsurv._model.total_likelihood import Shard
+from skflexsurv._model.shards import Shard
 from skflexsurv._sampling.grid.sites import N_NODES, Conditionals, Projections, Sites
 from skflexsurv._sampling.target import Normal
 from skflexsurv._typing import FloatArray
@@ -86,9 +86,8 @@ class Propagation:
 
     def scale_at(self, held: FloatArray) -> FloatArray:
         """Return the scale, from the lead without its centre."""
-        return self.posterior.from_scalars(np.vstack([held, np.zeros(held.shape[1])]))[
-            1
-        ]
+        rest = np.zeros((self.posterior.dimension - len(held), held.shape[1]))
+        return self.posterior.parameters(np.vstack([held, rest]))[0].scale
 
     def first_guess(self, normal: Normal) -> Conditionals:
         """Start at the normal's mean, with every row equally informative."""

@@ -60,7 +60,7 @@ class PosteriorTarget(Target):
         posterior = self.posterior
         draws = posterior.draws(points)
         least = max(_COLLAPSED * posterior.unit, posterior.least_scale)
-        if posterior.problem.location_prior is None and draws.scale.min() < least:
+        if not self._model.knows_scale and draws.scale.min() < least:
             raise ImproperPosteriorError("The scale collapsed towards 0 in sampling.")
         return draws
 
