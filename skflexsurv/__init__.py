@@ -14,7 +14,7 @@ from skflexsurv._estimators.two_piece import (
     BayesianTwoPieceAFT,
     BayesianTwoPieceRegressor,
 )
-from skflexsurv._prediction import SurvivalCurve, SurvivalCurves
+from skflexsurv._prediction import SurvivalCurve, SurvivalCurves, contrast
 from skflexsurv.exceptions import (
     ImproperPosteriorError,
     PriorWarning,
@@ -36,6 +36,7 @@ __all__ = [
     "TiedTimesWarning",
     "UnidentifiedRowWarning",
     "compare",
+    "contrast",
     "datasets",
     "distributions",
     "exceptions",

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.metrics import r2_score
 
@@ -10,8 +11,8 @@ from skflexsurv._data.observations import Censoring, Observations
 from skflexsurv._model.problem import Fit
 from skflexsurv._nonparametric.concordance import concordance
 from skflexsurv._prediction import SurvivalCurves, arguments, evaluation
+from skflexsurv._prediction.curves.base import Context
 from skflexsurv._prediction.evaluation import numerical
-from skflexsurv._prediction.methods import Context
 from skflexsurv._prediction.posterior import Posterior
 from skflexsurv._prediction.rows import Rows
 from skflexsurv._typing import FloatArray
@@ -29,20 +30,19 @@ class _PredictionMixin:
     def _posterior(self) -> Posterior:
         if "posterior" not in self._cache:
             problem = self._fit.problem
-            self._cache["posterior"] = Posterior.of(
-                self._fit.draws, problem.design, problem.observations.log_time
+            self._cache["posterior"] = Posterior(
+                self._fit.draws, problem.design.mean, problem.observations.log_time
             )
         return self._cache["posterior"]
 
     @numerical
-    def _law(self, X: FloatArray) -> Rows:
-        posterior = self._posterior()
-        return Rows(posterior, X, posterior.shells(X))
+    def _distribution(self, X: FloatArray) -> Rows:
+        return Rows.of(self._posterior(), X)
 
     @numerical
     def _quantile(self, X: FloatArray, q: ArrayLike) -> FloatArray:
         """Return quantiles of the modelled response, for validated rows."""
-        return evaluation.quantile(self._law(X), q)
+        return evaluation.quantile(self._distribution(X), q)
 
     def _labelled_rows(
         self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -72,7 +72,7 @@ class _PredictionMixin:
             conditional on any delayed entry.
         """
         rows, outcomes = self._labelled_rows(X, y)
-        return numerical(self._law(rows).log_predictive)(outcomes)
+        return numerical(self._distribution(rows).log_predictive)(outcomes)
 
 
 class AFTPredictionMixin(_PredictionMixin):
@@ -89,12 +89,22 @@ class AFTPredictionMixin(_PredictionMixin):
             return getattr(self, "_survival_target", True)
         return self.response == "risk"
 
-    def _curves(self, X: FloatArray, cumulative: bool = False) -> SurvivalCurves:
+    def _curves(
+        self, X: FloatArray, cumulative: bool = False, index: pd.Index | None = None
+    ) -> SurvivalCurves:
         context = Context(self.unique_times_, self._earliest_time, cumulative)
-        return SurvivalCurves(self._law(X), context)
+        return SurvivalCurves(self._distribution(X), context, index)
+
+    def _lazy_curves(
+        self, X: ArrayLike | None, cumulative: bool, return_array: bool
+    ) -> SurvivalCurves | FloatArray:
+        # Curves are lazy, so they must not see the caller's later changes to X.
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        curves = self._curves(self._validate_rows(X).copy(), cumulative, index)
+        return curves(self.unique_times_) if return_array else curves
 
     def _risk(self, X: FloatArray) -> FloatArray:
-        return -self._quantile(X, 0.5)
+        return self._curves(X)._risk()
 
     def predict(self, X: ArrayLike | None) -> FloatArray:
         """Predict a risk score after a survival target, and otherwise the median time.
@@ -109,7 +119,8 @@ class AFTPredictionMixin(_PredictionMixin):
         Returns
         -------
         ndarray of shape (n_samples,)
-            Minus the logarithm of the median time, or that median.
+            The median time, or a risk: minus its logarithm. With a cure fraction, the
+            risk is minus the log of the mean restricted to the training follow-up.
         """
         if self._predict_risk_score:
             return self._risk(self._validate_rows(X))
@@ -186,9 +197,7 @@ class AFTPredictionMixin(_PredictionMixin):
         SurvivalCurves, or ndarray of shape (n_samples, n_unique_times)
             The curves also give bands, hazards, quantiles and residual life.
         """
-        # Curves are lazy, so they must not see the caller's later changes to X.
-        curves = self._curves(self._validate_rows(X).copy())
-        return curves(self.unique_times_) if return_array else curves
+        return self._lazy_curves(X, False, return_array)
 
     def predict_cumulative_hazard_function(
         self, X: ArrayLike | None, return_array: bool = False
@@ -207,8 +216,7 @@ class AFTPredictionMixin(_PredictionMixin):
         SurvivalCurves, or ndarray of shape (n_samples, n_unique_times)
             Calling these curves gives the cumulative hazard.
         """
-        curves = self._curves(self._validate_rows(X).copy(), cumulative=True)
-        return curves(self.unique_times_) if return_array else curves
+        return self._lazy_curves(X, True, return_array)
 
     def score(
         self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None

@@ -1,5 +1,21 @@
-"""Predictive curves, computed from draws alone."""
+"""Predictive curves, computed from draws alone.
 
-from skflexsurv._prediction.curves import SurvivalCurve, SurvivalCurves
+`distribution` defines the interface. `rows` implements it for rows of covariates, and
+`derived` and `combined` wrap it. `evaluation` (posterior means) and `by_draw` (bands,
+samples) turn any distribution into results, which `curves` hands to users.
 
-__all__ = ["SurvivalCurve", "SurvivalCurves"]
+Three approximations make it fast, and none is needed for it to be right: a `coreset` in
+place of all the draws, `interpolation` in time, and the lookup tables in `kernels`.
+"""
+
+from skflexsurv._prediction.curves.combining import competing_curves, mix_curves
+from skflexsurv._prediction.curves.sequence import SurvivalCurve, SurvivalCurves
+from skflexsurv._prediction.curves.uncertainty import contrast
+
+__all__ = [
+    "SurvivalCurve",
+    "SurvivalCurves",
+    "competing_curves",
+    "contrast",
+    "mix_curves",
+]

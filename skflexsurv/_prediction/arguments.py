@@ -47,8 +47,15 @@ def _numbers(
     return array
 
 
-def read_times(times: ArrayLike) -> FloatArray:
-    """Return one time or several, from zero to infinity."""
+def _finite(values: ArrayLike, name: str) -> FloatArray:
+    rule = "finite and zero or more"
+    return _numbers(values, name, rule, lambda t: (t >= 0) & (t < np.inf))
+
+
+def read_times(times: ArrayLike, finite: bool = False) -> FloatArray:
+    """Return one time or several, from zero to infinity unless ``finite``."""
+    if finite:
+        return _finite(times, "times")
     return _numbers(times, "times", "zero or more", lambda t: t >= 0)
 
 
@@ -66,15 +73,43 @@ def read_level(level: float) -> float:
 
 def read_row_times(times: ArrayLike, name: str, n_rows: int) -> FloatArray:
     """Return a finite time for each row, from one for all or one for each."""
-    rule = "finite and zero or more"
-    column = as_column(times, name)
-    array = _numbers(column, name, rule, lambda t: (t >= 0) & (t < np.inf))
+    array = _finite(as_column(times, name), name)
     if array.ndim and len(array) != n_rows:
         raise ValueError(
             f"{name} must be one number, or one for each of the {n_rows:,} rows; "
             f"got {len(array):,}."
         )
     return np.broadcast_to(array, n_rows)
+
+
+def read_background(
+    times: ArrayLike, hazards: ArrayLike, n_rows: int
+) -> tuple[FloatArray, FloatArray]:
+    """Return the starts of a step function's pieces, and each row's hazards on them."""
+    starts, shape = np.atleast_1d(_finite(times, "times")), np.shape(hazards) or (1,)
+    if not len(starts) or starts[0] != 0 or (np.diff(starts) <= 0).any():
+        raise ValueError(
+            "times must start at 0 and increase, so that the hazard is known at every "
+            f"time; got {first_few(starts)}."
+        )
+    if shape not in (starts.shape, (n_rows, len(starts))):
+        raise ValueError(
+            f"hazards must have shape ({len(starts)},) or ({n_rows}, {len(starts)}), "
+            f"with a column for each of times; got {shape}."
+        )
+    values = _finite(np.ravel(hazards), "hazards").reshape(shape)
+    return starts, np.broadcast_to(values, (n_rows, len(starts)))
+
+
+def check_cause(causes: tuple[int, ...], cause: int | None) -> None:
+    """Refuse a cause that the curves do not have."""
+    if not causes:
+        raise ValueError(
+            "These curves have one kind of event, whose incidence is 1 - survival. "
+            "For competing risks, use CompetingRisksAFT."
+        )
+    if cause not in causes:
+        raise ValueError(f"cause must be one of {list(causes)}; got {cause!r}.")
 
 
 def check_same_rows(n_rows: int, n_targets: int) -> None:

@@ -1,165 +1,189 @@
-"""Distributions built on others: the time remaining, and a population's average."""
+"""Distributions built on one other: the time remaining, and a population's average."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from skflexsurv._blocks import blocks, log_mean_exp
-from skflexsurv._prediction.law import Law
-from skflexsurv._prediction.posterior import Precision
+from skflexsurv._blocks import blocks
+from skflexsurv._data.observations import Observations
+from skflexsurv._prediction.combined import Mixture
+from skflexsurv._prediction.distribution import (
+    BLOCK_SIZE,
+    Accuracy,
+    Index,
+    Logs,
+    Predictive,
+)
+from skflexsurv._prediction.rows import MeanRows
+from skflexsurv._prediction.validation import EARLY
 from skflexsurv._typing import FloatArray, IntArray
 
-_TINY = -40.0  # below this log, a probability equals its cumulative hazard
+# A stretch shorter than this share of the time elapsed, at a spread of 1, would be lost
+# to rounding.
+_SHORTEST = 1e-5
+_SMALLEST_SURVIVAL = 1e-8  # below it, 1 - S has too few digits to serve as a level
 
 
-def _log_growth(larger: FloatArray, smaller: FloatArray) -> FloatArray:
-    """Return the log of a cumulative hazard's rise, kept positive despite rounding."""
-    growth = np.fmax(larger - smaller, np.finfo(float).tiny)
-    return larger + np.log(-np.expm1(-growth))
+def _inherit(wrapper: Predictive, inner: Predictive) -> None:
+    names = "n_draws", "spread", "seed", "causes"
+    vars(wrapper).update({name: getattr(inner, name) for name in names})
 
 
 @dataclass(frozen=True)
-class Residual(Law):
-    """The log time remaining, given survival to a log time ``elapsed`` for each row."""
+class Residual(Predictive):
+    """The log time remaining: S(elapsed + t) / S(elapsed).
 
-    whole: Law
-    elapsed: FloatArray  # -inf at time zero
-    common: bool  # whether one time was given for all rows
-    precision: Precision
-    spent: FloatArray  # the whole life's ``log_h`` at ``elapsed``
+    Around a posterior mean this is a ratio of means, so that survival so far reweighs
+    the draws.
+    """
+
+    whole: Predictive
+    elapsed: FloatArray  # a log time for each row
+    spent: FloatArray | None = None  # log survival there, if it is small enough to keep
 
     @classmethod
-    def after(
-        cls,
-        whole: Law,
-        elapsed: FloatArray,
-        common: bool,
-        precision: Precision = Precision.TAILS,
-    ) -> Self:
+    def after(cls, whole: Predictive, elapsed: FloatArray) -> Self:
         """Condition ``whole`` on survival to ``elapsed``."""
         if isinstance(whole, Residual):
-            elapsed = np.logaddexp(whole.elapsed, elapsed)
-            common, whole = common and whole.common, whole.whole
-        started = elapsed > -np.inf
-        start = np.where(started, elapsed, whole.guess(0.01))
-        tails = precision is Precision.TAILS
-        whole = whole.for_life_after(start) if tails else whole.at(precision)
-        spent = whole.log_h(start[:, None])[:, 0]
-        return cls(whole, elapsed, common, precision, np.where(started, spent, -np.inf))
+            return cls(whole.whole, np.logaddexp(whole.elapsed, elapsed))
+        return cls(whole, elapsed)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "posterior", self.whole.posterior)
+        _inherit(self, self.whole)
 
     def __len__(self) -> int:
-        return len(self.whole)
+        return len(self.elapsed)
 
-    def __getitem__(self, rows: slice | IntArray) -> Self:
-        return replace(
-            self,
-            whole=self.whole[rows],
-            elapsed=self.elapsed[rows],
-            spent=self.spent[rows],
+    def __getitem__(self, rows: Index) -> Self:
+        spent = None if self.spent is None else self.spent[rows]
+        return type(self)(self.whole[rows], self.elapsed[rows], spent)
+
+    def select(self, draws: IntArray) -> Self:
+        return replace(self, whole=self.whole.select(draws))
+
+    def guess(self) -> FloatArray:
+        return self.whole.guess()
+
+    def mean(self, accuracy: Accuracy, tabulate: bool = False) -> Predictive:
+        start = self.elapsed[:, None, None]
+        if accuracy is Accuracy.ROUGH:
+            whole = self.whole.mean(accuracy)
+        elif accuracy in (Accuracy.HAZARD, Accuracy.TAIL):
+            whole = self.whole.mean(Accuracy.TAIL)
+        else:
+            whole = self._mean_by_age()
+        return Residual(whole, self.elapsed, whole.log_survival(start))
+
+    def _mean_by_age(self) -> Predictive:
+        """Return the whole life's mean, from fewer draws for rows that are young."""
+        rough = self.whole.mean(Accuracy.ROUGH)
+        if not isinstance(rough, MeanRows):
+            return self.whole.mean(Accuracy.TAIL)
+        late = rough.log_survival(self.elapsed[:, None, None])[:, 0, 0] < -EARLY
+        sizes = np.empty(len(self), int)
+        for rows, accuracy in (~late, Accuracy.QUANTILE), (late, Accuracy.TAIL):
+            sizes[rows] = rough.posterior.sizes_for(rough.distance[rows], accuracy)
+        return replace(rough, sizes=sizes)
+
+    def _spent(self) -> FloatArray:
+        if self.spent is not None:
+            return self.spent
+        return self.whole.log_survival(self.elapsed[:, None, None])
+
+    @property
+    def _shortest(self) -> FloatArray:
+        return self.elapsed[:, None, None] + np.log(_SHORTEST * min(self.spread, 1))
+
+    def evaluate(
+        self, u: FloatArray, hazard: bool = False, cause: int | None = None
+    ) -> Logs:
+        # A very short stretch takes its share of the hazard over the shortest.
+        stretch = np.maximum(u, self._shortest)
+        total = np.logaddexp(self.elapsed[:, None, None], stretch)
+        logs = self.whole.evaluate(total, hazard, cause)
+        logs[0] -= self._spent()
+        np.fmax(logs[0].clip(None, 0), -np.inf, out=logs[0])  # NaN is inf - inf
+        if (u < stretch).any():
+            share = np.exp(np.fmin(u - stretch, 0))
+            logs[0] = np.where(share > 0, logs[0] * share, 0)
+        if hazard:
+            logs[1] += u - total
+        return logs
+
+    def quantile(self, q: FloatArray) -> FloatArray:
+        # The whole life's quantile less the time elapsed, or a search if that cancels.
+        survival = np.exp(self._spent()) * (1 - q)
+        total = self.whole.quantile((1 - survival).clip(q, 1 - _SMALLEST_SURVIVAL))
+        result = total + np.log(-np.expm1(self.elapsed[:, None, None] - total))
+        lost = (survival < _SMALLEST_SURVIVAL) | ~(result > self._shortest)
+        if len(rows := np.flatnonzero(lost.any(axis=(1, 2)))):
+            searched = Predictive.quantile(self[rows], q[rows])
+            result[rows] = np.where(lost[rows], searched, result[rows])
+        return result
+
+    def log_predictive(
+        self, observations: Observations, cause: IntArray | None = None
+    ) -> FloatArray:
+        delayed = observations.entry > -np.inf
+        lower, upper, entry = np.logaddexp(
+            self.elapsed, [observations.lower, observations.upper, observations.entry]
         )
-
-    def at(self, precision: Precision) -> Self:
-        if precision is Precision.HAZARD:  # the rest of a life reaches further out
-            precision = Precision.LATE
-        if precision is self.precision:
-            return self
-        return self.after(self.whole, self.elapsed, self.common, precision)
-
-    def _total(self, u: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Return the log of the whole time, and of the share of its hazard to count.
-
-        A stretch that is tiny beside the elapsed time would be lost to rounding, so
-        it takes its share of the hazard over a longer one.
-        """
-        shortest = np.log(self.posterior.difference_step)
-        stretch = np.maximum(u, self.elapsed[:, None] + shortest)
-        return np.logaddexp(self.elapsed[:, None], stretch), u - stretch
-
-    def log_h(self, u: FloatArray) -> FloatArray:
-        total, log_share = self._total(u)
-        return _log_growth(self.whole.log_h(total), self.spent[:, None]) + log_share
-
-    def shared_log_h(self, points: FloatArray) -> FloatArray:
-        if not self.common:
-            return super().shared_log_h(points)
-        if self.elapsed[0] == -np.inf:
-            return self.whole.shared_log_h(points)
-        total, log_share = self[:1]._total(points[None])
-        log_h = self.whole.shared_log_h(np.append(self.elapsed[0], total))
-        return _log_growth(log_h[:, 1:], log_h[:, :1]) + log_share
-
-    def log_sf_by_draw(self, u: FloatArray) -> FloatArray:
-        total, log_share = self._total(u)
-        started = self.elapsed > -np.inf
-        start = np.where(started, self.elapsed, 0)
-        log_sf = self.whole.log_sf_by_draw(np.column_stack([start, total]))
-        log_sf[~started, 0] = 0
-        fall = log_sf[:, 1:] - log_sf[:, :1]
-        return np.fmax(fall * np.exp(log_share)[..., None], -np.inf)
-
-    def guess(self, q: float) -> FloatArray:
-        return self.whole.guess(q)
+        entry[~delayed] = -np.inf
+        outcome = replace(observations, lower=lower, upper=upper, entry=entry)
+        # A later entry already conditions on survival to `elapsed`.
+        start, never = (
+            np.where(delayed, -np.inf, self.elapsed),
+            np.full(len(self), np.inf),
+        )
+        alive = replace(observations, lower=start, upper=never, entry=-never)
+        return self.whole.log_predictive(outcome, cause) - self.whole.log_predictive(
+            alive
+        )
 
 
 @dataclass(frozen=True)
-class Average(Law):
+class Average(Predictive):
     """The distribution of a random one of ``members``, repeated ``copies`` times."""
 
-    members: Law
+    members: Predictive
     share: FloatArray  # positive, summing to one
     copies: int = 1
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "posterior", self.members.posterior)
+        _inherit(self, self.members)
 
     def __len__(self) -> int:
         return self.copies
 
-    def __getitem__(self, rows: slice | IntArray) -> Self:
+    def __getitem__(self, rows: Index) -> Self:
         return replace(self, copies=len(np.empty(self.copies)[rows]))
 
-    def at(self, precision: Precision) -> Self:
-        return replace(self, members=self.members.at(precision))
+    def select(self, draws: IntArray) -> Self:
+        return replace(self, members=self.members.select(draws))
 
-    def _average(
-        self, points: FloatArray, log_h_at: Callable[[Law, FloatArray], FloatArray]
-    ) -> FloatArray:
-        """Average the members' curves, with precision in both tails."""
-        log_cdf, log_sf = np.full((2, len(points)), -np.inf)
-        for rows in blocks(len(self.members), len(points), 1_048_576):
-            log_h = log_h_at(self.members[rows], points).T
-            hazard, log_weight = (
-                np.exp(log_h),
-                np.log(log_h.shape[1] * self.share[rows]),
+    def guess(self) -> FloatArray:
+        return np.full(len(self), np.median(self.members.guess()))
+
+    def mean(self, accuracy: Accuracy, tabulate: bool = False) -> Predictive:
+        if accuracy is Accuracy.MEDIAN:  # it lies in the members' tails
+            accuracy = Accuracy.QUANTILE
+        return replace(self, members=self.members.mean(accuracy, tabulate))
+
+    def evaluate(
+        self, u: FloatArray, hazard: bool = False, cause: int | None = None
+    ) -> Logs:
+        points = u.reshape(-1, u.shape[2])
+        logs = np.empty((1 + hazard, len(points), self.n_draws))
+        for some in blocks(len(points), self.n_draws, BLOCK_SIZE):
+            logs[:, some] = self.members.average_rows(
+                self.share, points[some], hazard, cause
             )
-            early = np.where(log_h < _TINY, log_h, np.log(-np.expm1(-hazard)))
-            log_cdf = np.logaddexp(log_cdf, log_mean_exp(log_weight + early))
-            log_sf = np.logaddexp(log_sf, log_mean_exp(log_weight - hazard))
-        log_sf = np.where(log_cdf < -1, np.log1p(-np.exp(log_cdf)), log_sf)
-        return np.where(log_cdf < _TINY, log_cdf, np.log(-log_sf))
+        return list(logs.reshape(1 + hazard, *u.shape[:2], self.n_draws))
 
-    def log_h(self, u: FloatArray) -> FloatArray:
-        def exactly(members: Law, points: FloatArray) -> FloatArray:
-            return members.log_h(np.broadcast_to(points, (len(members), len(points))))
 
-        return self._average(u.ravel(), exactly).reshape(u.shape)
-
-    def shared_log_h(self, points: FloatArray) -> FloatArray:
-        log_h = self._average(points, type(self.members).shared_log_h)
-        return np.tile(log_h, (len(self), 1))
-
-    def log_sf_by_draw(self, u: FloatArray) -> FloatArray:
-        survival = self.members.mean_survival_by_draw(self.share, u.ravel())
-        return np.log(survival.clip(0, 1)).reshape(*u.shape, -1)
-
-    def guess(self, q: float) -> FloatArray:
-        return np.full(len(self), np.median(self.members.guess(q)))
-
-    def sample(self, rng: np.random.Generator) -> FloatArray:
-        chosen = rng.choice(len(self.members), len(self), p=self.share)
-        return self.members[chosen].sample(rng)
+def average(members: Predictive, share: FloatArray) -> Predictive:
+    """Return the one distribution of a random row."""
+    if isinstance(members, Mixture):  # each model can then merge its own rows
+        return replace(members, parts=tuple(average(p, share) for p in members.parts))
+    return Average(*members.merge_rows(share))

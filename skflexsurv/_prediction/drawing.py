@@ -17,6 +17,7 @@ QUANTITIES = {
     "survival": "Survival probability",
     "hazard": "Hazard",
     "cumulative_hazard": "Cumulative hazard",
+    "incidence": "Cumulative incidence",
 }
 
 
@@ -38,6 +39,7 @@ class Chart(NamedTuple):
     band: FloatArray | None  # lower and upper limits, stacked
     xlabel: str
     ylabel: str
+    rows: Any = None  # the index that names the curves, unless labels are given
 
     def draw(
         self, ax: Axes | None, labels: Sequence[str] | None, **line_kwargs: Any
@@ -50,7 +52,8 @@ class Chart(NamedTuple):
         if count > MAX_LABELLED:
             line_kwargs = {"alpha": 0.3, **line_kwargs}
         elif labels is None and count > 1 and "label" not in line_kwargs:
-            labels = [f"Row {row}" for row in range(count)]
+            rows = range(count) if self.rows is None else self.rows
+            labels = [f"Row {row}" if isinstance(row, int) else row for row in rows]
         ax = axes_or_new(ax)
         lines = ax.plot(self.x, self.values.T, **line_kwargs)
         if labels is not None:

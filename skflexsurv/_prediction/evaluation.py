@@ -1,7 +1,7 @@
-"""Laws evaluated at the times and levels that users give, ends included."""
+"""Posterior predictive results, at the times and levels that users give."""
 
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import wraps
 from itertools import pairwise
 from typing import Any, ParamSpec, TypeVar
 
@@ -9,18 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skflexsurv._blocks import blocks
-from skflexsurv._prediction import arguments, bands, interpolation
-from skflexsurv._prediction.law import Law
-from skflexsurv._prediction.posterior import Precision
-from skflexsurv._prediction.rows import Rows
+from skflexsurv._prediction import arguments, integrals, interpolation
+from skflexsurv._prediction.distribution import BLOCK_SIZE, Accuracy, Logs, Predictive
 from skflexsurv._threads import serial_blas
-from skflexsurv._typing import FloatArray
+from skflexsurv._typing import FloatArray, IntArray
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+# From some rows' distributions and points that they share, (layers, rows, points).
+Curve = Callable[[Predictive, FloatArray], FloatArray]
 
-_KNOT_STEP = 0.12  # as a share of a typical curve's interquartile range in log time
-_LOG_RANGE = -700.0, 709.0  # log times that stay positive and finite
+LOG_RANGE = -700.0, 700.0  # log times that stay positive and finite
+_SOLVED_TOGETHER = 16_384
+_TIME_TOLERANCE = 2e-3  # of the last step of a search, which leaves a far smaller error
+_CENTRAL_LEVELS = 0.005, 0.995  # those that `Accuracy.QUANTILE` covers
 
 
 def numerical(method: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -37,159 +39,151 @@ def numerical(method: Callable[_P, _R]) -> Callable[_P, _R]:
 
 def to_time(u: FloatArray) -> FloatArray:
     """Exponentiate in place, so that finite log times stay positive and finite."""
-    return np.exp(np.clip(u, *_LOG_RANGE, out=u, where=np.isfinite(u)), out=u)
+    return np.exp(np.clip(u, *LOG_RANGE, out=u, where=np.isfinite(u)), out=u)
 
 
-def _over_points(
-    points: FloatArray,
-    end: float,
-    shape: tuple[int, ...],
-    fill: Callable[[FloatArray, FloatArray], None],
+def for_each_row(distribution: Predictive, points: FloatArray) -> FloatArray:
+    """Give every row the same points, as (rows, points, 1)."""
+    return np.broadcast_to(points[:, None], (len(distribution), len(points), 1))
+
+
+def over_times(
+    distribution: Predictive,
+    curve: Curve,
+    times: ArrayLike,
+    rate: bool,
+    n_layers: int = 1,
 ) -> FloatArray:
-    """Evaluate a function that runs from -inf at zero to inf at ``end``.
+    """Return a cumulative hazard or a rate in time, as (layers, rows, *times.shape).
 
-    ``fill(points, out)`` gets the distinct points in between, in order. The result
-    has ``shape`` followed by the shape of ``points``.
+    ``curve`` gives its logarithm at log times. A rate at zero or infinity is the value
+    at the nearest time that can be represented.
     """
-    arguments.check_size(*shape, points.size)
-    distinct, position = np.unique(points.ravel(), return_inverse=True)
-    result = np.empty((*shape, len(distinct)))
-    first, last = int((distinct == 0).sum()), int((distinct < end).sum())
-    result[..., :first], result[..., last:] = -np.inf, np.inf
-    if first < last:
-        fill(distinct[first:last], result[..., first:last])
-    if not np.array_equal(distinct, points.ravel()):
-        result = result[..., position]
-    return result.reshape(*shape, *points.shape)
-
-
-def _hazard_over_times(
-    times: ArrayLike,
-    shape: tuple[int, ...],
-    fill: Callable[[FloatArray, FloatArray], None],
-) -> FloatArray:
-    """Return cumulative hazards, from ``fill(u, out)`` for their logarithms."""
-
-    def rising(inner: FloatArray, out: FloatArray) -> None:
-        fill(np.log(inner), out)
-        np.maximum.accumulate(out, axis=-1, out=out)
-
-    result = _over_points(arguments.read_times(times), np.inf, shape, rising)
-    return np.exp(result, out=result)
-
-
-def cumulative_hazard(law: Law, times: ArrayLike) -> FloatArray:
-    """Return the cumulative hazard, of shape (rows, times)."""
-    fill = partial(
-        interpolation.along_grid,
-        lambda rows, u: law[rows].log_h(u),
-        lambda rows, knots: law[rows].shared_log_h(knots),
-        interpolation.doubt_curve,
-        _KNOT_STEP * law.posterior.spread,
-    )
-    return _hazard_over_times(times, (len(law),), fill)
-
-
-def _band_filler(
-    law: Law, quantity: bands.Quantity, level: float, doubt: interpolation.Doubt
-) -> Callable[[FloatArray, FloatArray], None]:
-    level = arguments.read_level(level)
-    return partial(
-        interpolation.along_grid,
-        lambda rows, u: law[rows].band(u, quantity, level),
-        lambda rows, knots: law[rows].shared_band(knots, quantity, level),
-        doubt,
-        _KNOT_STEP * law.posterior.spread,
-    )
-
-
-def band(law: Law, times: ArrayLike, level: float) -> FloatArray:
-    """Return credible limits of the cumulative hazard, of shape (2, rows, times)."""
-    quantity = bands.log_cumulative_hazard
-    fill = _band_filler(law, quantity, level, interpolation.doubt_band)
-    return _hazard_over_times(times, (2, len(law)), fill)
-
-
-def _rate_over_times(
-    times: ArrayLike,
-    shape: tuple[int, ...],
-    fill: Callable[[FloatArray, FloatArray], None],
-) -> FloatArray:
-    """Turn a rate in log time into one in time; the ends get the nearest value."""
     grid = arguments.read_times(times)
+    arguments.check_size(n_layers, len(distribution), grid.size)
+    u = np.log(grid.ravel())
+    u, position = np.unique(u.clip(*LOG_RANGE) if rate else u, return_inverse=True)
+    result = np.empty((n_layers, len(distribution), len(u)))
+    tolerance, spread = interpolation.cumulative_hazard_tolerance, distribution.spread
+    if rate:  # a derivative is rougher
+        tolerance, spread = interpolation.rate_tolerance, spread / 2
 
-    def log_rate(inner: FloatArray, out: FloatArray) -> None:
-        u = np.log(inner).clip(*_LOG_RANGE)
-        # The ends are far from the rest, and would spoil their interpolation.
-        first, last = (u == _LOG_RANGE[0]).sum(), (u < _LOG_RANGE[1]).sum()
-        for start, stop in pairwise([0, first, last, len(u)]):
-            if start < stop:
-                fill(u[start:stop], out[..., start:stop])
-        out -= u
+    def at(rows: IntArray, points: FloatArray) -> FloatArray:
+        return curve(distribution[rows], points)
 
-    result = _over_points(grid.clip(1e-306, 1e308), np.inf, shape, log_rate)
-    return np.exp(result, out=result)
-
-
-def _mean_rate(law: Law, times: ArrayLike, per_survivor: bool) -> FloatArray:
-    def fill(u: FloatArray, out: FloatArray) -> None:
-        # The ends are slow, and promised nothing, unless zero starts a residual life.
-        at_zero = u[0] == _LOG_RANGE[0] and isinstance(law, Rows)
-        at_end = at_zero or u[0] == _LOG_RANGE[1]
-        precision = Precision.BODY if at_end else Precision.HAZARD
-        for rows in blocks(len(law), len(u), 1_048_576):
-            log_rate, cumulative = law[rows].log_hazard(u, precision)
-            out[rows] = (
-                log_rate if per_survivor else np.fmax(log_rate - cumulative, -np.inf)
-            )
-
-    return _rate_over_times(times, (len(law),), fill)
+    # The ends are far from the rest, and would spoil their interpolation.
+    first, last = (u <= LOG_RANGE[0]).sum(), (u < LOG_RANGE[1]).sum()
+    for start, stop in pairwise([0, first, last, len(u)]):
+        if start < stop:
+            some = np.s_[start:stop]
+            interpolation.interpolate(at, tolerance, spread, u[some], result[..., some])
+    if rate:
+        result -= u
+    else:
+        falls = np.nonzero((result[..., 1:] < result[..., :-1]).any(axis=2))
+        result[falls] = np.maximum.accumulate(result[falls], axis=-1)
+    if not np.array_equal(position, np.arange(len(position))):
+        result = result[..., position]
+    return np.exp(result, out=result).reshape(*result.shape[:2], *grid.shape)
 
 
-def hazard(law: Law, times: ArrayLike) -> FloatArray:
+def _mean_curve(
+    distribution: Predictive,
+    times: ArrayLike,
+    accuracy: Accuracy,
+    logarithm: Callable[[Logs], FloatArray],
+) -> FloatArray:
+    rate, many = accuracy is Accuracy.HAZARD, np.size(times) > interpolation.MANY_POINTS
+
+    def curve(rows: Predictive, u: FloatArray) -> FloatArray:
+        return logarithm(rows.evaluate(for_each_row(rows, u), rate))[None, ..., 0]
+
+    return over_times(distribution.mean(accuracy, many), curve, times, rate)[0]
+
+
+def cumulative_hazard(distribution: Predictive, times: ArrayLike) -> FloatArray:
+    """Return the cumulative hazard, of shape (rows, times)."""
+    return _mean_curve(
+        distribution, times, Accuracy.SURVIVAL, lambda logs: np.log(np.abs(logs[0]))
+    )
+
+
+def hazard(distribution: Predictive, times: ArrayLike) -> FloatArray:
     """Return the hazard, of shape (rows, times)."""
-    return _mean_rate(law, times, per_survivor=True)
+    return _mean_curve(distribution, times, Accuracy.HAZARD, lambda logs: logs[1])
 
 
-def density(law: Law, times: ArrayLike) -> FloatArray:
+def density(distribution: Predictive, times: ArrayLike) -> FloatArray:
     """Return the density, of shape (rows, times)."""
-    return _mean_rate(law, times, per_survivor=False)
+    return _mean_curve(
+        distribution,
+        times,
+        Accuracy.HAZARD,
+        lambda logs: np.fmax(logs[0] + logs[1], -np.inf),
+    )
 
 
-def hazard_band(law: Law, times: ArrayLike, level: float) -> FloatArray:
-    """Return credible limits of the hazard, of shape (2, rows, times)."""
-    quantity = partial(bands.log_hazard, step=law.posterior.difference_step)
-    fill = _band_filler(law, quantity, level, interpolation.doubt_hazard_band)
-    return _rate_over_times(times, (2, len(law)), fill)
-
-
-def quantile(law: Law, q: ArrayLike) -> FloatArray:
+def quantile(distribution: Predictive, q: ArrayLike) -> FloatArray:
     """Return quantiles of the modelled response, of shape (rows, levels)."""
-
-    def fill(levels: FloatArray, out: FloatArray) -> None:
-        out[:] = law.quantile(levels)
-
-    return _over_points(arguments.read_quantiles(q), 1, (len(law),), fill)
-
-
-def quantile_band(law: Law, q: ArrayLike, level: float) -> FloatArray:
-    """Return credible limits of those quantiles, of shape (2, rows, levels)."""
-    level = arguments.read_level(level)
-
-    def fill(levels: FloatArray, out: FloatArray) -> None:
-        for column, one in enumerate(levels):
-            out[..., column] = law.quantile_band(one, level)
-
-    return _over_points(arguments.read_quantiles(q), 1, (2, len(law)), fill)
+    given = arguments.read_quantiles(q)
+    arguments.check_size(len(distribution), given.size)
+    levels, position = np.unique(given, return_inverse=True)
+    result = np.tile(np.where(levels > 0, np.inf, -np.inf), (len(distribution), 1))
+    for rows in blocks(len(distribution), 1, _SOLVED_TOGETHER):
+        median = _solve(distribution[rows], 0.5)
+        for column in np.flatnonzero((levels > 0) & (levels < 1)):
+            level = levels[column]
+            found = median if level == 0.5 else _solve(distribution[rows], level)
+            # The median may come from fewer draws; it must still lie in order.
+            result[rows, column] = (np.maximum if level > 0.5 else np.minimum)(
+                found, median
+            )
+    return np.maximum.accumulate(result, axis=1)[:, position.reshape(given.shape)]
 
 
-def sample(law: Law, size: int, random_state: Any) -> FloatArray:
-    """Return random values of the modelled response, of shape (rows, size)."""
-    if not isinstance(size, int | np.integer) or size < 0:
-        raise ValueError(f"size must be a whole number, zero or more; got {size!r}.")
-    arguments.check_size(len(law), int(size))
-    rng = np.random.default_rng(random_state)
-    result = np.empty(len(law) * int(size))
-    for block in blocks(len(result), 8 + len(law.posterior.centre), 524_288):
-        result[block] = law[np.arange(*block.indices(len(result))) // size].sample(rng)
-    return result.reshape(len(law), size)
+def rough_quantile(
+    distribution: Predictive, level: float
+) -> tuple[FloatArray, FloatArray]:
+    """Return a quantile from the fewest draws, as `Predictive.invert` does."""
+    q = np.full((len(distribution), 1, 1), level)
+    return distribution.mean(Accuracy.ROUGH).invert(q, _TIME_TOLERANCE)
+
+
+def _solve(distribution: Predictive, level: float) -> FloatArray:
+    central = _CENTRAL_LEVELS[0] <= level <= _CENTRAL_LEVELS[1]
+    accuracy = Accuracy.QUANTILE if central else Accuracy.TAIL
+    mean = distribution.mean(Accuracy.MEDIAN if level == 0.5 else accuracy)
+    q = np.full((len(mean), 1, 1), level)
+    return mean.invert(q, _TIME_TOLERANCE, *rough_quantile(distribution, level))[0][
+        :, 0, 0
+    ]
+
+
+def restricted_mean(distribution: Predictive, horizon: FloatArray) -> FloatArray:
+    """Return the mean of the time capped at a horizon for each row."""
+    zero = np.zeros(len(horizon))
+    result = integrals.area(distribution.mean(Accuracy.SURVIVAL), zero, horizon)[:, 0]
+    # Far past the bulk, the area hangs on small probabilities.
+    far = np.flatnonzero(result < horizon / 20)
+    tail = distribution[far].mean(Accuracy.TAIL)
+    result[far] = integrals.area(tail, zero[far], horizon[far])[:, 0]
+    return np.minimum(result, horizon)
+
+
+def incidence(
+    distribution: Predictive, times: FloatArray, cause: Any, by_draw: bool = False
+) -> FloatArray:
+    """Return a cause's cumulative incidence, of shape (rows, times, 1 or draws)."""
+    u = np.log(times).clip(*LOG_RANGE)
+    result = np.zeros(
+        (len(distribution), len(u), distribution.n_draws if by_draw else 1)
+    )
+    for block in blocks(len(result) * bool(len(u)), 256 + len(u), BLOCK_SIZE):
+        mean = distribution[block].mean(Accuracy.SURVIVAL, tabulate=True)
+        grid = integrals.incidence_grid(mean, u)
+        source = distribution[block] if by_draw else mean
+        for rows in blocks(len(source), len(grid) * source.n_draws, BLOCK_SIZE):
+            values = integrals.incidence(source[rows], grid, cause)
+            result[block][rows] = values[:, grid.searchsorted(u)]
+    result[:, times == 0] = 0
+    return result

@@ -1,147 +1,115 @@
 """Evaluation of curves at many times from their values at evenly spaced knots."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from skflexsurv._blocks import blocks
-from skflexsurv._typing import BoolArray, FloatArray, IntArray
+from skflexsurv._prediction.distribution import BLOCK_SIZE
+from skflexsurv._typing import FloatArray, IntArray
 
-_STENCIL = np.arange(-1, 3)  # the knots used on the interval from knot 0 to knot 1
-_CHECKED = np.arange(-2, 4)  # and those that give its two fourth differences
-# A cubic's error is 3/128 of the fourth difference on a smooth curve, and about a
-# tenth of it across a sharp bend. Its slope's error, over one step, is also a tenth.
+MANY_POINTS = 16  # fewer are never interpolated
+_FIRST_STEP = 0.27  # as a share of the spread; enough for a smooth, symmetric error
+# A cubic's error is 3/128 of the fourth difference on a smooth curve, and about a tenth
+# of it across a sharp bend.
 _ERROR_PER_DIFFERENCE = 0.1
-_TOLERANCE = 4e-4  # in survival probability
+_FROM_VALUES = np.linalg.inv(np.vander(np.arange(4)))  # to a cubic's coefficients
+_LARGEST_LOG = 750.0  # replaces an infinite logarithm, and has the same exponential
+_SURVIVAL_TOLERANCE = 6e-4
 _RELATIVE_TOLERANCE = 0.02  # in the cumulative hazard, which matters in the tails
 _HAZARD_TOLERANCE = 0.002  # relative
-_PROMISED = np.log([0.003, 15])  # the log cumulative hazards between which it applies
-# Of a band's width. Its edges are rough on this scale, and less certain than that.
-_BAND_TOLERANCE = 0.007
-MANY_POINTS = 16
-_KNOTS_PER_POINT = 2  # that are quicker, being evenly spaced
-_KNOT_BLOCK_SIZE = 1_048_576
-_FAR = 1e6  # stands in for an infinite logarithm
+_BAND_TOLERANCE = 0.009  # of a band's width: about the Monte Carlo error of its edges
 
-RowFunction = Callable[[IntArray, FloatArray], FloatArray]
-# From the values at the two ends of each interval, and the estimated error there.
-Doubt = Callable[[FloatArray, FloatArray, FloatArray], BoolArray]
+# From logarithms at the knots, as (1 or 2, rows, knots), the error allowed near each
+# knot that has a fourth difference. Two layers are the edges of a band.
+Tolerance = Callable[[FloatArray], FloatArray]
 
 
-def doubt_curve(
-    start: FloatArray, end: FloatArray, error: FloatArray, slack: FloatArray | float = 0
-) -> BoolArray:
-    """Flag the intervals on which ``log_h`` is not accurate enough."""
-    steepest = np.exp(np.minimum(np.maximum(start, 0), end))
-    in_survival = error * steepest * np.exp(-steepest)
-    return (in_survival > np.maximum(_TOLERANCE, slack)) | (error > _RELATIVE_TOLERANCE)
+def _near(reduce: np.ufunc, values: FloatArray) -> FloatArray:
+    return reduce(reduce(values[..., 1:-3], values[..., 2:-2]), values[..., 3:-1])
 
 
-def doubt_band(start: FloatArray, end: FloatArray, error: FloatArray) -> BoolArray:
-    """Do so for the two limits of ``log_h``, which run along the second axis."""
-    survival = np.exp(-np.exp([start, end]))
-    width = np.abs(np.diff(survival, axis=2)).min(axis=0)
-    return doubt_curve(start, end, error, _BAND_TOLERANCE * width)
+def _least_extreme(values: FloatArray) -> FloatArray:
+    return np.clip(0, _near(np.minimum, values), _near(np.maximum, values))
 
 
-def doubt_hazard_band(
-    start: FloatArray, end: FloatArray, error: FloatArray
-) -> BoolArray:
-    """Do so for the two limits of the log hazard."""
-    slack = _BAND_TOLERANCE * np.diff([start, end], axis=2).min(axis=0)
-    return error > slack.clip(_HAZARD_TOLERANCE, _RELATIVE_TOLERANCE)
+def _slack(edges: FloatArray) -> FloatArray:
+    return _BAND_TOLERANCE * _near(np.minimum, np.abs(edges[1] - edges[0]))
 
 
-def _doubt_slope(start: FloatArray, end: FloatArray, error: FloatArray) -> BoolArray:
-    promised = (end > _PROMISED[0]) & (start < _PROMISED[1])
-    tolerance = np.where(promised, _HAZARD_TOLERANCE, _RELATIVE_TOLERANCE)
-    return ~(error < tolerance * (end - start))
+def cumulative_hazard_tolerance(known: FloatArray) -> FloatArray:
+    """Return the error allowed in a log cumulative hazard."""
+    absolute: FloatArray | float = _SURVIVAL_TOLERANCE
+    if len(known) == 2:
+        absolute = np.maximum(absolute, _slack(np.exp(-np.exp(known))))
+    steepest = _least_extreme(known)
+    relative = _RELATIVE_TOLERANCE * np.maximum(np.abs(steepest) - 9, 1)
+    # An error in log H moves survival by H S times as much.
+    return np.minimum(absolute * np.exp(np.exp(steepest) - steepest), relative)
 
 
-class _Cubic:
-    """Piecewise cubic interpolation at points ``u``, between multiples of ``step``."""
-
-    def __init__(self, u: FloatArray, step: float) -> None:
-        cell, fraction = np.divmod(u / step, 1)
-        cells, self.interval = np.unique(cell, return_inverse=True)
-        knots = np.unique(cells[:, None] + _CHECKED)
-        if np.ptp(knots) < 2 * len(knots):  # evenly spaced knots are cheap
-            knots = np.arange(knots[0], knots[-1] + 1)
-        self.knots, self._left = step * knots, np.searchsorted(knots, cells)
-        self._fraction = fraction
-
-    @cached_property
-    def _matrix(self) -> csr_array:
-        weights = np.vander(self._fraction, 4) @ np.linalg.inv(np.vander(_STENCIL))
-        columns = self._left[self.interval, None] + _STENCIL
-        starts = np.arange(0, weights.size + 1, 4)
-        shape = len(weights), len(self.knots)
-        return csr_array((weights.ravel(), columns.ravel(), starts), shape)
-
-    def fill(self, known: FloatArray, doubt: Doubt, out: FloatArray) -> BoolArray:
-        """Fill ``out``, of shape (..., rows, points), from the values at the knots.
-
-        Returns the intervals in doubt, as (intervals, rows).
-        """
-        left, (*_, n_rows, n_points) = self._left, out.shape
-        doubtful = np.empty((len(left), n_rows), bool)
-        for rows in blocks(n_rows, n_points, 65_536):
-            values = np.moveaxis(known[..., rows, :], -1, 0)
-            values = values.clip(-_FAR, _FAR, order="C")
-            smooth = self._matrix @ values.reshape(len(values), -1)
-            out[..., rows, :] = smooth.T.reshape(*values.shape[1:], n_points)
-            fourth = _ERROR_PER_DIFFERENCE * np.abs(np.diff(values, 4, axis=0))
-            error = np.maximum(fourth[left - 2], fourth[left - 1])
-            flags = doubt(values[left], values[left + 1], error)
-            doubtful[:, rows] = flags.reshape(len(left), -1, flags.shape[-1]).any(1)
-        return doubtful
+def rate_tolerance(known: FloatArray) -> FloatArray:
+    """Return the error allowed in a log hazard or density; more far into a tail."""
+    in_tail = _RELATIVE_TOLERANCE * (np.abs(_least_extreme(known)) - 7)
+    return np.maximum(
+        in_tail.clip(_HAZARD_TOLERANCE), _slack(known) if len(known) == 2 else 0
+    )
 
 
-def along_grid(
-    at_points: RowFunction,
-    at_knots: RowFunction,
-    doubt: Doubt,
-    step: float,
+def _cubic(known: FloatArray, position: FloatArray) -> FloatArray:
+    """Interpolate between values at 0, 1, 2, ..., by the nearest four."""
+    first = (position.astype(int) - 1).clip(0, known.shape[2] - 4)
+    weights = np.vander(position - first, 4) @ _FROM_VALUES
+    columns = (first[:, None] + np.arange(4)).ravel()
+    entries = weights.ravel(), columns, np.arange(0, weights.size + 1, 4)
+    matrix = csr_array(entries, (len(position), known.shape[2]))
+    values = matrix @ known.reshape(-1, known.shape[2]).T
+    return values.T.reshape(*known.shape[:2], len(position))
+
+
+def interpolate(
+    function: Callable[[IntArray, FloatArray], FloatArray],
+    tolerance: Tolerance,
+    spread: float,
     u: FloatArray,
     out: FloatArray,
 ) -> None:
-    """Fill ``out``, of shape (..., rows, points), with a function's values at ``u``.
+    """Fill ``out``, of shape (layers, rows, points), with logarithms at sorted ``u``.
 
-    ``at_points(rows, u)`` evaluates rows at a row of points each, and
-    ``at_knots(rows, knots)`` at the same ones. Unless the points are few, the curves
-    are evaluated at multiples of ``step`` and interpolated, except on the intervals
-    of each curve that are in doubt.
+    ``function(rows, points)`` computes them. A row's intervals are halved while any has
+    too large an estimated error, but new values are computed only inside those.
     """
-    cubic, n_rows = _Cubic(u, step), out.shape[-2]
-    worth = _KNOTS_PER_POINT if len(u) >= MANY_POINTS else 1
-    few = worth * len(u) <= len(cubic.knots)
-    for block in blocks(n_rows, len(u) if few else len(cubic.knots), _KNOT_BLOCK_SIZE):
-        rows, result = np.arange(*block.indices(n_rows)), out[..., block, :]
-        if few:
-            result[:] = at_points(rows, np.broadcast_to(u, (len(rows), len(u))))
+    n_rows, span = out.shape[1], u[-1] - u[0]
+    n_knots = max(np.ceil(span / (_FIRST_STEP * spread)) + 1, 5)
+    worthwhile = 0 < span < np.inf and max(n_knots, MANY_POINTS) < len(u)
+    for block in blocks(n_rows, len(u), BLOCK_SIZE):
+        rows = np.arange(*block.indices(n_rows))
+        if not worthwhile:
+            out[:, block] = function(rows, u)
             continue
-        doubtful = cubic.fill(at_knots(rows, cubic.knots), doubt, result)
-        point, row = np.nonzero(doubtful[cubic.interval])
-        for some in blocks(len(row), 1):
-            exact = at_points(rows[row[some]], u[point[some], None])
-            result[..., row[some], point[some]] = exact[..., 0]
-
-
-def with_slopes(
-    at_shared: RowFunction, rows: IntArray, u: FloatArray, step: float
-) -> FloatArray:
-    """Return ``at_shared(rows, u)``, a ``log_h``, by way of evenly spaced points.
-
-    Differences between the values stay accurate however close the points are. So a
-    row is interpolated everywhere, or nowhere.
-    """
-    cubic = _Cubic(u, step)
-    if len(cubic.knots) > 2 * _KNOTS_PER_POINT * len(u):
-        return at_shared(rows, u)
-    result = np.empty((len(rows), len(u)))
-    rough = cubic.fill(at_shared(rows, cubic.knots), _doubt_slope, result).any(axis=0)
-    if rough.any():
-        result[rough] = at_shared(rows[rough], u)
-    return result
+        known = function(rows, np.linspace(u[0], u[-1], int(n_knots)))
+        while len(rows):
+            known, n_steps = known.clip(-_LARGEST_LOG, _LARGEST_LOG), known.shape[2] - 1
+            error = _ERROR_PER_DIFFERENCE * np.abs(np.diff(known, 4))
+            error[..., [0, -1]] *= 3  # a difference weighs an end a third as much
+            rough = np.pad(
+                (error > tolerance(known)).any(axis=0), [(0, 0), (2, 2)], "edge"
+            )
+            rough = rough[:, :-1] | rough[:, 1:]  # by interval
+            position, good = (u - u[0]) / span * n_steps, ~rough.any(axis=1)
+            out[:, rows[good]] = _cubic(known[:, good], position)
+            rows, known, rough = rows[~good], known[:, ~good], rough[~good]
+            last = 2 * n_steps >= len(u)
+            position = position if last else np.arange(n_steps) + 0.5
+            values = _cubic(known, position)
+            rough = rough[:, position.astype(int).clip(0, n_steps - 1)]
+            if len(wanted := np.flatnonzero(rough.any(axis=0))):
+                exact = function(rows, u[0] + span / n_steps * position[wanted])
+                values[..., wanted] = np.where(
+                    rough[:, wanted], exact, values[..., wanted]
+                )
+            if last:
+                out[:, rows] = values
+                break
+            known = np.insert(known, np.arange(1, n_steps + 1), values, axis=2)

@@ -1,173 +1,192 @@
 """The choice of how many draws each row needs.
 
-Averaging over every draw costs rows × times × draws. A row gets the smallest stand-in
-that passes a check against all the draws, on made-up rows that lie at least as far
-from the training data's centre. The choice follows from the draws and the row alone.
+Averaging over every draw costs rows × times × draws. A row gets the smallest coreset
+that passes a check against all the draws, on made-up rows that lie at least as far from
+the training data's centre. The choice follows from the draws and the row alone.
 """
 
+import zlib
 from collections.abc import Callable
-from enum import Enum
+from dataclasses import replace
 from functools import cached_property
-from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from skflexsurv._blocks import blocks
-from skflexsurv._data.design import Design
 from skflexsurv._model.draws import Draws
-from skflexsurv._prediction.compression import HAZARD_SIZES, Compressor, whiten
-from skflexsurv._prediction.probes import (
-    BodyProbes,
-    HazardProbes,
-    LateProbes,
-    TailProbes,
-    probe_offsets,
+from skflexsurv._prediction import kernels, validation
+from skflexsurv._prediction.coreset import (
+    Coresets,
+    median_error,
+    whiten,
+    with_new_groups,
 )
+from skflexsurv._prediction.distribution import QUARTILE_RISE, Accuracy
+from skflexsurv._roots import solve_increasing
 from skflexsurv._typing import FloatArray, IntArray
 
-_SIZES = (16, 64, 128, 256, 1024)
-_MIN_DRAWS_PER_COLUMN = 8
-_SHELL_RATIO = 1.45
-_LAST_SHELL = 20
+_MIN_DRAWS_PER_COLUMN = 8  # with fewer, the draws' own covariance is too noisy to match
+_BIN_RATIO = 1.45  # between the edges of the bins of distance; each bin costs a check
+_N_BINS = 20
 # The standard error that plain thinning would leave in the mean of a log likelihood.
 # Matched moments remove its first two orders, so the real error is far smaller.
 _THINNING_ERROR = 0.01
-_MAX_USUAL_SIZE = 32
-_WALL = 0.1
-_MERGED_RADIUS = (
-    0.04  # of the spread; it biases a mean curve by up to its square over 2
+_MAX_USUAL_SIZE = (
+    32  # if a typical row needs more draws than this, few can do with less
 )
-
-
-class Precision(Enum):
-    """What a prediction must get right."""
-
-    BODY = BodyProbes  # survival probabilities and the median
-    HAZARD = HazardProbes  # hazards and densities
-    TAILS = TailProbes  # also other quantiles and early residual life
-    LATE = LateProbes  # also late residual life, and all that lies further out
+_STEEP = 0.1  # a shorter side than this marks a skew near ±1
 
 
 class Posterior:
     """Draws, with what prediction works out about them on first use.
 
+    A row's *distance* is the posterior sd of the difference between its predictors and
+    those of ``centre``, the training rows' mean, in the units of the response.
+
     Attributes
     ----------
-    centre : ndarray
-        The training rows' mean.
-    usual_radius : float
-        A typical training row's radius: the posterior sd of the difference between its
-        location and the centre's.
-    spread : float
-        The interquartile range of a typical draw's errors.
+    spread, seed, unit
+        As for `Predictive`.
     short_side : float
         Roughly the length of the errors' shorter side in the more skewed draws: 1
         without skew, 0 at its ends.
-    unit : float
-        What an error in the modelled response is measured against.
-    difference_step : float
-        The step of finite differences, which balances rounding against curvature.
     sizes : list of int
-        The sizes of the stand-ins worth trying.
+        The sizes of the coresets worth trying. Empty it to use every draw.
     """
 
-    def __init__(
-        self, draws: Draws, centre: FloatArray, usual_radius: float, log_time: bool
-    ) -> None:
-        self.usual_radius = usual_radius
+    def __init__(self, draws: Draws, centre: FloatArray, log_time: bool = True) -> None:
         # Rounding follows the memory layout, which pickling must not change.
-        arrays = draws.intercept, draws.coef, draws.scale, draws.shapes
-        self.draws = draws = Draws(draws.model, *map(np.ascontiguousarray, arrays))
-        self.centre = centre
-        self._few = draws[:: max(len(draws) // 16, 1)]
-        lower, upper = (self._error_quantile(q) for q in (0.25, 0.75))
+        names = "intercept", "coef", "scale", "shapes"
+        arrays = {name: np.ascontiguousarray(getattr(draws, name)) for name in names}
+        self.draws, self.centre = replace(draws, **arrays), centre  # type: ignore[arg-type]
+        few = self.draws[:: max(len(draws) // 256, 1)]
+        lower, upper = few.scale * few.errors.ppf(np.array([[0.25], [0.75]]))
         self.spread = float(np.median(upper - lower))
+        self.seed = zlib.crc32(self.draws.intercept.tobytes())
+        self.unit = 1.0 if log_time else self.spread
         widths = draws.model.location_width(draws.shapes)
         self.short_side = float(np.quantile(widths, 0.15) ** 2)
-        self.unit = 1.0 if log_time else self.spread
-        self.difference_step = 1e-5 * min(self.spread, 1)
-        self.sizes = self._worthwhile(_SIZES)
-        self._mean_coef = draws.coef.mean(axis=1)
-        self._chosen: dict[tuple[int, Precision], Draws] = {}
+        self.sizes = self._worthwhile(validation.CHECKS[Accuracy.SURVIVAL].sizes)
+        self._chosen: dict[tuple[int, Accuracy], int] = {}
 
-    @classmethod
-    def of(cls, draws: Draws, design: Design, log_time: bool) -> Self:
-        """Take from the design where the training rows lie."""
-        sd, rank = design.sd[:, None], design.basis.shape[1]
-        some = draws.coef[:, :: max(len(draws) // 200, 1)]
-        variance = 0.0
-        if rank > 0 and len(sd) * _MIN_DRAWS_PER_COLUMN <= len(draws):
-            whitened = np.linalg.lstsq(design.basis * sd, some * sd)[0]
-            # The median ignores the wide posterior of a rare category's coefficient.
-            variance = rank * np.median(whitened.var(axis=1))
-        return cls(draws, design.mean, float(np.sqrt(variance)), log_time)
+        # The posterior mean, as one draw whose location is the median.
+        self.typical = _mean_parameters(self.draws, np.median(median_error(few)))
+        # As in least squares, a typical row's distance is √columns times the sd of the
+        # centre's location, given the error's parameters.
+        others = whiten(np.vstack([few.scale, few.shapes]))[1]
+        location = few.intercept + centre @ few.coef
+        variance = location.var() - np.sum(
+            (others @ (location - location.mean()) / len(few)) ** 2
+        )
+        self._usual = np.sqrt(
+            np.count_nonzero(np.ptp(self._slopes[0], axis=1)) * max(variance, 0)
+        )
+        self._edges = self._usual * _BIN_RATIO ** np.arange(1, _N_BINS + 1)
 
     def _worthwhile(self, sizes: tuple[int, ...]) -> list[int]:
         compressible = len(self.centre) * _MIN_DRAWS_PER_COLUMN <= len(self.draws)
         return [size for size in sizes if compressible and 3 * size <= len(self.draws)]
 
-    def _error_quantile(self, q: float) -> FloatArray:
-        return self._few.scale * self._few.errors.ppf(np.full(len(self._few), q))
+    @cached_property
+    def coreset(self) -> Coresets:
+        """A function from a size to that many parameter vectors."""
+        return Coresets(self.draws, self.centre)
 
-    def guess(self, X: FloatArray, q: float) -> FloatArray:
-        """Return a rough quantile of each row's predictive distribution."""
-        level = min(max(q, 1e-6), 1 - 1e-6)  # further out, heavy tails overflow
-        central = self._few.location(self.centre[None]) + self._error_quantile(level)
-        return X @ self._mean_coef + (
-            np.median(central) - self.centre @ self._mean_coef
+    @cached_property
+    def _slopes(self) -> list[FloatArray]:
+        """Each predictor's coefficients, weighed by how far they move a curve."""
+        slopes = [self.draws.coef]
+        for name, predictor in self.draws.ancillary.items():
+            slopes.append(np.zeros(self.draws.coef.shape))
+            weight = {"scale": 1.0, "cure": 0.5}[name] * self.spread
+            slopes[-1][predictor.columns] = weight * predictor.coef
+        return slopes
+
+    @cached_property
+    def _root(self) -> FloatArray:
+        return np.hstack([whiten(slopes)[0] for slopes in self._slopes])
+
+    def distance(self, X: FloatArray) -> FloatArray:
+        """Return the rows' distances; a small scale magnifies them."""
+        if not self.sizes:
+            return np.full(len(X), np.inf)
+        moved = (X[:, : len(self.centre)] - self.centre) @ self._root
+        distance = np.sqrt(np.vecdot(moved, moved))
+        if "scale" in self.draws.ancillary:
+            distance *= np.exp(-self.typical.ancillary["scale"](X)[:, 0].clip(None, 0))
+        return distance
+
+    def sizes_for(self, distance: FloatArray, accuracy: Accuracy) -> IntArray:
+        """Return the fewest parameter vectors that serve each row."""
+        if accuracy is Accuracy.ROUGH:
+            return np.full(len(distance), min(self.sizes, default=len(self.draws)))
+        if accuracy is Accuracy.MEDIAN and "cure" not in self.draws.ancillary:
+            accuracy = Accuracy.SURVIVAL
+        bins, sizes = self._edges.searchsorted(distance), np.zeros(_N_BINS + 1, int)
+        for bin_ in np.flatnonzero(np.bincount(bins)).tolist():
+            if (bin_, accuracy) not in self._chosen:
+                self._chosen[bin_, accuracy] = self._choose(bin_, accuracy)
+            sizes[bin_] = self._chosen[bin_, accuracy]
+        return sizes[bins]
+
+    @cached_property
+    def _directions(self) -> FloatArray:
+        moves = validation.directions(
+            sum(self._slopes[1:], self._slopes[0]), self.draws
+        )
+        return np.nan_to_num(
+            moves / np.linalg.norm(moves @ self._root, axis=1)[:, None]
         )
 
-    @cached_property
-    def stand_in(self) -> Compressor:
-        """A function from one of `sizes` to that many parameter vectors."""
-        return Compressor(self.draws, self.centre)
+    def _choose(self, bin_: int, accuracy: Accuracy) -> int:
+        draws = self.draws
+        # Near a plateau a quantile hangs on the last digits, and so does the tail of a
+        # group that is not checked.
+        delicate = "cure" in draws.ancillary or draws.groups is not None
+        if (
+            bin_ == _N_BINS
+            or not self.sizes
+            or (delicate and accuracy > Accuracy.SURVIVAL)
+        ):
+            return len(draws)
+        check = validation.CHECKS[accuracy]
+        if self._edges[bin_] > check.reach * self.spread:
+            return len(draws)
+        # Most rows lie on the bin's outer edge, and the rest on its inner one.
+        radius = np.full((validation.N_ROWS, 1), self._edges[bin_])
+        radius[-3:, 0] *= 1 / _BIN_RATIO if bin_ else np.array([0, 0.5, 0.5])
+        X = self.centre + radius * self._directions
+        if draws.groups is not None:
+            # A new group, and known ones that are mostly the least certain.
+            order = np.argsort(-draws.groups.effects.var(axis=1))
+            known = order[
+                (np.linspace(0, 1, len(X) - 4) ** 3 * (len(order) - 1)).astype(int)
+            ]
+            X = np.column_stack([X, np.append([len(order)] * 4, known)])
+        u = self._points(X, check.levels)
+        excess = check.prepare(*with_new_groups(draws, X), u, self.unit)
+        needed = 0.0
+        for size in self._worthwhile(check.sizes):
+            if size >= needed:
+                error = excess(self.coreset(size), X)
+                if error <= 1:
+                    return size
+                needed = size * error  # errors fall no faster than 1 / size
+        return len(draws)
 
-    @cached_property
-    def _coef_root(self) -> FloatArray:
-        """A root of the coefficients' covariance."""
-        return whiten(self.draws.coef)[0]
+    def _points(self, X: FloatArray, levels: FloatArray) -> FloatArray:
+        """Return rough quantiles of the rows' uncured."""
+        rough = self.coreset(self.sizes[0])
+        ancillary = {k: v for k, v in rough.ancillary.items() if k != "cure"}
+        rough, target = replace(rough, ancillary=ancillary), np.log(-np.log1p(-levels))
+        target = np.broadcast_to(target, (len(X), target.shape[-1]))[..., None]
 
-    @cached_property
-    def _probe_offsets(self) -> FloatArray:
-        return probe_offsets(self.draws)
+        def residual(u: FloatArray, rows: IntArray) -> FloatArray:
+            log_survival = kernels.mean_over_draws(rough, X[rows], u, False)[0]
+            return np.log(np.abs(log_survival)) - target[rows]
 
-    def _radius(self, shell: int) -> float:
-        return self.usual_radius * _SHELL_RATIO ** (shell + 1)
-
-    def _squared_radii(self, X: FloatArray) -> FloatArray:
-        result = np.empty(len(X))
-        for rows in blocks(len(X), X.shape[1]):
-            moved = (X[rows] - self.centre) @ self._coef_root
-            result[rows] = np.einsum("ij,ij->i", moved, moved)
-        return result
-
-    def shells(self, X: FloatArray) -> IntArray:
-        """Group rows by their radius."""
-        if not self.sizes:
-            return np.zeros(len(X), np.intp)
-        bounds = [self._radius(shell) ** 2 for shell in range(_LAST_SHELL)]
-        return np.searchsorted(bounds, self._squared_radii(X))
-
-    def merged(self, X: FloatArray, share: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Replace rows whose locations are close in every draw by their mean row.
-
-        The mean of their curves then errs only in second order.
-        """
-        close = _MERGED_RADIUS * self.spread * np.sqrt(self.short_side)
-        near = self._squared_radii(X) < close**2
-        cell = np.floor(X[near] @ self._mean_coef / (close / 2))
-        group = np.unique(cell, return_inverse=True)[1]
-        total = np.bincount(group, share[near])
-        weights = share[near] / total[group], (group, np.flatnonzero(near))
-        means = csr_array(weights, (len(total), len(X))) @ X
-        return np.vstack([means, X[~near]]), np.append(total, share[~near])
-
-    def draws_for(self, shell: int, precision: Precision) -> Draws:
-        """Return the fewest parameter vectors that serve the rows of a shell."""
-        if (shell, precision) not in self._chosen:
-            self._chosen[shell, precision] = self._choose(shell, precision)
-        return self._chosen[shell, precision]
+        slope = QUARTILE_RISE / self.spread
+        start = self.typical.location(X)[:, None] + target / slope
+        return solve_increasing(residual, start, slope, 0.05, self.spread)[0][..., 0]
 
     def by_variance(
         self,
@@ -180,39 +199,37 @@ class Posterior:
         ``compute(draws, rows)`` gives a column for each statistic, and a last one for
         the variance over the draws of the logarithm that they rest on.
         """
-        usual = (self.usual_radius / self.spread / _THINNING_ERROR) ** 2
+        usual = (self._usual / self.spread / _THINNING_ERROR) ** 2
         sizes = [size for size in self.sizes if size >= fewest]
-        # On small data hardly a row could do with a stand-in, so none is made. Near a
-        # skew of ±1, a likelihood can collapse in a few draws that no stand-in has.
-        if not (sizes and usual < _MAX_USUAL_SIZE and self.short_side > _WALL):
+        # On small data hardly a row could do with a coreset, so none is made. Near a
+        # skew of ±1, a likelihood can collapse in a few draws that no coreset has.
+        useful = sizes and usual < _MAX_USUAL_SIZE and self.short_side > _STEEP
+        if not useful or self.draws.groups is not None:
             return compute(self.draws, np.arange(n_rows))[:, :-1]
-        result = compute(self.stand_in(sizes[0]), np.arange(n_rows))
+        result = compute(self.coreset(sizes[0]), np.arange(n_rows))
         used = np.full(n_rows, sizes[0])
         for size in [*sizes[1:], np.inf]:
             needed = np.fmin(result[:, -1], np.inf) / _THINNING_ERROR**2
             rows = np.flatnonzero((used < needed) & (needed <= size))
             if len(rows):
-                draws = self.draws if size == np.inf else self.stand_in(int(size))
+                draws = self.draws if size == np.inf else self.coreset(int(size))
                 result[rows], used[rows] = compute(draws, rows), len(draws)
         return result[:, :-1]
 
-    def _choose(self, shell: int, precision: Precision) -> Draws:
-        radius, reach = self._radius(shell), precision.value.reach * self.spread
-        if not self.sizes or shell == _LAST_SHELL or radius > reach:
-            return self.draws
-        # Most probes lie on the shell's outer edge, and the rest on its inner one.
-        X = self.centre + radius * self._probe_offsets
-        inner = [1 / _SHELL_RATIO] * 3 if shell else [0, 0.5, 0.5]
-        X[-3:] = self.centre + np.c_[inner] * (X[-3:] - self.centre)
-        rough = self.stand_in(self.sizes[0])
-        probes = precision.value(self.draws, rough, X, self.spread, self.unit)
-        needed, sizes = 0.0, self.sizes
-        if precision is Precision.HAZARD:
-            sizes = self._worthwhile(HAZARD_SIZES)
-        for size in sizes:
-            if size >= needed:
-                excess = probes.excess(self.stand_in(size))
-                if excess <= 1:
-                    return self.stand_in(size)
-                needed = size * excess  # errors fall no faster than 1 / size
-        return self.draws
+
+def _mean_parameters(draws: Draws, shift: float) -> Draws:
+    def mean(values: FloatArray) -> FloatArray:
+        return values.mean(axis=-1, keepdims=True)
+
+    ancillary = {
+        name: replace(p, intercept=mean(p.intercept), coef=mean(p.coef))
+        for name, p in draws.ancillary.items()
+    }
+    groups = draws.groups and replace(draws.groups, effects=mean(draws.groups.effects))
+    return replace(
+        draws[:1],
+        intercept=mean(draws.intercept) + shift,
+        coef=mean(draws.coef),
+        ancillary=ancillary,
+        groups=groups,
+    )

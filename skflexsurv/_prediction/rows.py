@@ -1,163 +1,237 @@
-"""The predictive distributions of rows of covariates."""
+"""The predictive distributions of rows of covariates, under one fitted model."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import expit, log_expit
 
 from skflexsurv._blocks import TILE_SIZE, blocks, log_mean_exp
 from skflexsurv._data.observations import Observations
+from skflexsurv._data.tables import dense
 from skflexsurv._model.draws import Draws
 from skflexsurv._model.likelihood import pointwise_log_likelihood
-from skflexsurv._prediction import areas, bands, lattice
-from skflexsurv._prediction.interpolation import with_slopes
-from skflexsurv._prediction.law import Law
-from skflexsurv._prediction.mixture import draw_blocks, mixture_log_h, standardise
-from skflexsurv._prediction.posterior import Posterior, Precision
-from skflexsurv._prediction.probes import EARLY
-from skflexsurv._typing import BoolArray, FloatArray, IntArray
+from skflexsurv._prediction import kernels
+from skflexsurv._prediction.coreset import with_new_groups
+from skflexsurv._prediction.distribution import (
+    BLOCK_SIZE,
+    Accuracy,
+    Index,
+    Logs,
+    Predictive,
+)
+from skflexsurv._prediction.posterior import Posterior
+from skflexsurv._typing import FloatArray, IntArray
 
-_BLOCK_SIZE = 1_048_576
-_SMOOTH_DRAWS = 256
-_SLOPE_STEP = 0.06  # as a share of the spread
+# The lookup grid, as a share of the spread. It leaves an sd of 1e-4 in one survival
+# probability, and so may widen with the root of the number that are averaged.
+_GAP = 1 / 2048
+_WIDEST_GAP = 1 / 48  # its bias, of gap² / 24 times the curvature, must not matter
+_MANY_ROWS = 100  # an average of fewer distinct rows is quick without approximations
+# Rows this close, over the spread, are averaged as one; the bias is half its square.
+_MERGED_DISTANCE = 0.035
+_MIN_BLOCK_WIDTH = 128  # blocks have at most 8,192 rows, however few the columns
 
 
 @dataclass(frozen=True)
-class Rows(Law):
-    """One posterior predictive distribution for each row of ``X``."""
+class Rows(Predictive):
+    """One distribution for each row of ``X``, which may be sparse."""
 
     posterior: Posterior
-    X: FloatArray
-    shells: IntArray
-    precision: Precision = Precision.BODY
-    late: BoolArray | None = None  # rows that need `Precision.LATE` instead
+    X: Any
+    distance: FloatArray
+    chosen: IntArray | None = None  # the draws, if not all in their own order
+
+    @classmethod
+    def of(cls, posterior: Posterior, X: Any) -> Self:
+        """Locate coded rows among the training data."""
+        distance = np.empty(X.shape[0])
+        for rows in blocks(X.shape[0], X.shape[1], 4 * TILE_SIZE):
+            distance[rows] = posterior.distance(dense(X[rows]))
+        return cls(posterior, X, distance)
+
+    def __post_init__(self) -> None:
+        posterior = self.posterior
+        n_draws = len(posterior.draws if self.chosen is None else self.chosen)
+        shared = {name: getattr(posterior, name) for name in ("spread", "seed", "unit")}
+        vars(self).update(shared, n_draws=n_draws)
 
     def __len__(self) -> int:
-        return len(self.X)
+        return len(self.distance)
 
-    def __getitem__(self, rows: slice | IntArray) -> Self:
-        late = None if self.late is None else self.late[rows]
-        return type(self)(
-            self.posterior, self.X[rows], self.shells[rows], self.precision, late
+    def __getitem__(self, rows: Index) -> Self:
+        return replace(self, X=self.X[rows], distance=self.distance[rows])
+
+    def select(self, draws: IntArray) -> Self:
+        return replace(
+            self, chosen=draws if self.chosen is None else self.chosen[draws]
         )
 
-    def at(self, precision: Precision) -> Self:
-        return replace(self, precision=precision, late=None)
+    def mean(self, accuracy: Accuracy, tabulate: bool = False) -> "MeanRows":
+        sizes = self.posterior.sizes_for(self.distance, accuracy)
+        return MeanRows(self.posterior, self.X, self.distance, None, sizes, tabulate)
 
-    def for_life_after(self, u: FloatArray) -> Self:
-        late = self.at(Precision.BODY).log_h(u[:, None])[:, 0] > np.log(EARLY)
-        return replace(self, precision=Precision.TAILS, late=late)
-
-    def _groups(self) -> Iterator[tuple[IntArray, Draws]]:
-        """Yield the rows that the same draws serve, with those draws."""
-        key = 2 * self.shells + (0 if self.late is None else self.late)
-        size, by_size = np.bincount(key), {}
-        for value in np.flatnonzero(size).tolist():
-            precision = Precision.LATE if value % 2 else self.precision
-            draws = self.posterior.draws_for(value // 2, precision)
-            size[value], by_size[len(draws)] = len(draws), draws
-        for draws in by_size.values():
-            yield np.flatnonzero(size[key] == len(draws)), draws
-
-    def log_h(self, u: FloatArray) -> FloatArray:
-        result = np.empty(u.shape)
-        for rows, draws in self._groups():
-            result[rows] = mixture_log_h(draws, self.X[rows], u[rows])
-        return result
-
-    def shared_log_h(self, points: FloatArray) -> FloatArray:
-        result, spread = np.empty((len(self), len(points))), self.posterior.spread
-        sloped = self.precision is not Precision.BODY
-        if sloped:  # slopes must follow a steep side
-            spread *= self.posterior.short_side
-
-        def shared(draws: Draws, rows: IntArray, u: FloatArray) -> FloatArray:
-            return lattice.shared_log_h(draws, self.X[rows], u, spread)
-
-        for rows, draws in self._groups():
-            # The wider the posterior, the more draws it takes and the smoother it is.
-            if sloped and len(draws) >= _SMOOTH_DRAWS:
-                step = _SLOPE_STEP * spread
-                result[rows] = with_slopes(partial(shared, draws), rows, points, step)
-            else:
-                result[rows] = shared(draws, rows, points)
-        return result
-
-    def mean_survival_by_draw(
-        self, share: FloatArray, points: FloatArray
-    ) -> FloatArray:
-        draws, spread = self.posterior.draws, self.posterior.spread
-        X, share = self.posterior.merged(self.X, share)
-        return lattice.mean_survival_by_draw(draws, X, share, points, spread)
-
-    def log_sf_by_draw(self, u: FloatArray) -> FloatArray:
+    def _blocks(self) -> Iterator[tuple[Index, Draws, FloatArray]]:
+        """Yield the positions of some rows, their draws, and those rows, dense."""
         draws = self.posterior.draws
-        result = np.empty((*u.shape, len(draws)))
-        for some, part in draw_blocks(draws, u.size):
-            result[..., some] = part.errors.logsf(standardise(part, self.X, u))
+        least = _MIN_BLOCK_WIDTH if draws.groups is None else len(draws) // 4
+        for rows in blocks(len(self), max(self.X.shape[1], least), BLOCK_SIZE):
+            local, X = with_new_groups(draws, dense(self.X[rows]))
+            yield rows, local if self.chosen is None else local[self.chosen], X
+
+    def _for_mean(self, rows: IntArray) -> FloatArray:
+        """Return dense rows with all new groups as one: they have the same mean."""
+        X, groups = dense(self.X[rows]), self.posterior.draws.groups
+        if groups is not None:
+            X[:, -1] = X[:, -1].clip(0, len(groups.effects))
+        return X
+
+    def _typical(self) -> FloatArray:
+        """Return each row's typical median and other predictors, as columns."""
+        typical = self.posterior.typical
+        result = np.empty((len(self), 1 + len(typical.ancillary)))
+        for rows in blocks(len(self), self.X.shape[1], BLOCK_SIZE):
+            X = dense(self.X[rows])
+            others = (predictor(X) for predictor in typical.ancillary.values())
+            result[rows] = np.hstack([typical.location(X), *others])
         return result
 
-    def shared_band(
-        self, points: FloatArray, quantity: bands.Quantity, level: float
+    def guess(self) -> FloatArray:
+        return self._typical()[:, 0]
+
+    def evaluate(
+        self, u: FloatArray, hazard: bool = False, cause: int | None = None
+    ) -> Logs:
+        logs = [np.empty((*u.shape[:2], self.n_draws)) for _ in range(1 + hazard)]
+        finite = np.isfinite(u)
+        inner = u if finite.all() else np.where(finite, u, self.guess()[:, None, None])
+        for rows, draws, X in self._blocks():
+            if finite[rows].any():
+                found = self._finite(draws, X, inner[rows], hazard)
+                for values, part in zip(logs, found, strict=True):
+                    values[rows] = part
+            if inner is not u:
+                ends = np.where(u[rows] > 0, self._log_cured(draws, X), 0)
+                logs[0][rows] = np.where(finite[rows], logs[0][rows], ends)
+        return logs
+
+    def _finite(self, draws: Draws, X: FloatArray, u: FloatArray, hazard: bool) -> Logs:
+        return kernels.by_draw(draws, X, u, hazard)
+
+    def _log_cured(self, draws: Draws, X: FloatArray) -> FloatArray:
+        if "cure" not in draws.ancillary:
+            return np.full((1, 1, 1), -np.inf)
+        return log_expit(draws.ancillary["cure"](X))[:, None]
+
+    def quantile(self, q: FloatArray) -> FloatArray:
+        result = np.empty((*q.shape[:2], self.n_draws))
+        for rows, draws, X in self._blocks():
+            location, scale, cure = kernels.predictors(draws, X)
+            # Without a cure fraction, rows at the same levels share their errors.
+            levels = q[:1] if q.strides[0] == 0 else q[rows]
+            if cure is not None:
+                levels = levels / expit(-cure[:, None])
+            reached = levels < 1
+            error = draws.errors.ppf(np.where(reached, levels, 0.5))
+            error = np.where(reached, error, np.inf)
+            result[rows] = location[:, None] + scale[:, None] * error
+        return result
+
+    def merge_rows(self, share: FloatArray) -> tuple[Predictive, FloatArray]:
+        """Merge equal rows and, among many, those that are close in every draw."""
+        key, posterior = self._typical(), self.posterior
+        if len(np.unique(key[:, 0])) > _MANY_ROWS:
+            close = _MERGED_DISTANCE * np.sqrt(posterior.short_side)
+            cell = np.full(key.shape[1], close / 2)
+            cell[0] *= self.spread
+            near = self.distance < close * self.spread
+            key[near] = np.floor(key[near] / cell) * cell
+        if posterior.draws.groups is not None:
+            key = np.column_stack([key, dense(self.X[:, [-1]])])
+        # Equal keys have equal projections, which are far quicker to sort.
+        projection = np.vecdot(key, np.sqrt(np.arange(2, key.shape[1] + 2)))
+        _, first, cell = np.unique(projection, return_index=True, return_inverse=True)
+        total = np.bincount(cell, share).astype(float)
+        means = csr_array((share / total[cell], (cell, np.arange(len(self)))))
+        # Averaging the differences leaves equal rows, and codes of groups, exact.
+        X = self.X[first] + means @ (self.X - self.X[first[cell]])
+        return Rows.of(posterior, X), total
+
+    def _gap(self, n_terms: float, hazard: bool) -> float:
+        gap = min(_GAP * np.sqrt(n_terms), _WIDEST_GAP) * self.spread
+        return gap * self.posterior.short_side if hazard else gap
+
+    def average_rows(
+        self, share: FloatArray, u: FloatArray, hazard: bool, cause: int | None
+    ) -> Logs:
+        if len(self) < _MANY_ROWS or u.shape[1] > 1 or self.n_draws == 1:
+            return super().average_rows(share, u, hazard, cause)
+        finite, gap = np.isfinite(u[:, 0]), self._gap(1 / np.sum(share**2), hazard)
+        means = np.zeros((1 + hazard, len(u), self.n_draws))
+        for rows, draws, X in self._blocks() if finite.any() else ():
+            means[:, finite] += kernels.tabulated_sums(
+                draws, X, u[finite, 0], hazard, gap, share[rows]
+            )
+        logs, extreme = kernels.to_logs(means)
+        if (redo := extreme.any(axis=1)).any():
+            exact = super().average_rows(share, u[redo], hazard, cause)
+            for values, part in zip(logs, exact, strict=True):
+                values[redo] = part
+        return logs
+
+    def log_predictive(
+        self, observations: Observations, cause: IntArray | None = None
     ) -> FloatArray:
-        draws, limits = self.posterior.draws, np.empty((2, len(self), len(points)))
-        for some in blocks(len(points), len(draws), _BLOCK_SIZE):
-            grid = bands.lattice_for(points[some], self.posterior.spread)
-            limits[..., some] = (
-                bands.shared_limits(draws, self.X, grid, quantity, level)
-                if grid.stride
-                else super().shared_band(points[some], quantity, level)
-            )
-        return limits
-
-    def guess(self, q: float) -> FloatArray:
-        return self.posterior.guess(self.X, q)
-
-    def _median(self) -> FloatArray:
-        return self.rough_quantile(0.5)
-
-    def quantile_band(self, q: float, level: float) -> FloatArray:
-        draws = self.posterior.draws
-        offset = draws.scale * draws.errors.ppf(np.full(len(draws), q))
-        limits = np.empty((2, len(self)))
-        for rows in blocks(len(self), len(draws)):
-            limits[:, rows] = bands.central_limits(
-                draws.location(self.X[rows]) + offset, level
-            )
-        return limits
-
-    def _area(self, horizon: FloatArray) -> FloatArray:
-        result, spread = np.empty(len(self)), self.posterior.spread
-        for rows, draws in self._groups():
-            for block in blocks(len(rows), len(draws), _BLOCK_SIZE):
-                some = rows[block]
-                means = areas.means_by_draw(draws, self.X[some], horizon[some], spread)
-                result[some] = means.mean(axis=1)
-        return result
-
-    def _area_by_draw(self, horizon: FloatArray) -> FloatArray:
-        draws, spread = self.posterior.draws, self.posterior.spread
-        return areas.means_by_draw(draws, self.X, horizon, spread)
-
-    def sample(self, rng: np.random.Generator) -> FloatArray:
-        draws = self.posterior.draws[
-            rng.integers(len(self.posterior.draws), size=len(self))
-        ]
-        error = draws.errors.ppf(rng.uniform(np.finfo(float).tiny, 1, len(self)))
-        return draws.intercept + np.vecdot(self.X, draws.coef.T) + draws.scale * error
-
-    def log_predictive(self, observations: Observations) -> FloatArray:
         def compute(draws: Draws, rows: IntArray) -> FloatArray:
             result = np.empty((len(rows), 2))
             for block in blocks(len(rows), len(draws), 2 * TILE_SIZE):
                 some = rows[block]
-                values = pointwise_log_likelihood(
-                    draws, self.X[some], observations[some]
-                )
+                local = with_new_groups(draws, self._for_mean(some))
+                values = pointwise_log_likelihood(*local, observations[some])
                 result[block, 0] = log_mean_exp(values)
                 result[block, 1] = values.var(axis=1)
             return result
 
         return self.posterior.by_variance(len(self), compute)[:, 0]
+
+
+@dataclass(frozen=True)
+class MeanRows(Rows):
+    """The posterior mean of `Rows`, each from a coreset of its own size."""
+
+    sizes: Any = None
+    tabulate: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        vars(self).update(n_draws=1)
+
+    def __getitem__(self, rows: Index) -> Self:
+        X, distance, sizes = self.X[rows], self.distance[rows], self.sizes[rows]
+        return replace(self, X=X, distance=distance, sizes=sizes)
+
+    def _blocks(self) -> Iterator[tuple[Index, Draws, FloatArray]]:
+        width = max(self.X.shape[1], _MIN_BLOCK_WIDTH)
+        for size in np.flatnonzero(np.bincount(self.sizes)).tolist():
+            draws, served = self.posterior.draws, np.flatnonzero(self.sizes == size)
+            if size < len(draws):
+                draws = self.posterior.coreset(size)
+            for block in blocks(len(served), width, BLOCK_SIZE):
+                yield (
+                    served[block],
+                    *with_new_groups(draws, self._for_mean(served[block])),
+                )
+
+    def _finite(self, draws: Draws, X: FloatArray, u: FloatArray, hazard: bool) -> Logs:
+        gap = self._gap(len(draws), hazard) if self.tabulate else None
+        return kernels.mean_over_draws(draws, X, u, hazard, gap)
+
+    def _log_cured(self, draws: Draws, X: FloatArray) -> FloatArray:
+        if "cure" not in draws.ancillary:
+            return super()._log_cured(draws, X)
+        result = np.empty((len(X), 1, 1))
+        for rows in blocks(len(X), len(draws)):
+            result[rows, 0] = log_mean_exp(super()._log_cured(draws, X[rows]))
+        return result

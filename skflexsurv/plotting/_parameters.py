@@ -11,7 +11,7 @@ import pandas as pd
 
 from skflexsurv._assessment.summary import parameter_table
 from skflexsurv._prediction.arguments import read_level
-from skflexsurv._prediction.bands import central_limits
+from skflexsurv._prediction.by_draw import central_limits
 from skflexsurv._prediction.drawing import Chart, axes_or_new
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._two_piece import TwoPieceErrors

@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from skflexsurv._data.columns import as_weights
 from skflexsurv._prediction import evaluation
-from skflexsurv._prediction.derived import Average
+from skflexsurv._prediction.curves import pickling
+from skflexsurv._prediction.curves.base import Context
+from skflexsurv._prediction.curves.methods import BaseCurves
+from skflexsurv._prediction.derived import average
+from skflexsurv._prediction.distribution import Predictive
 from skflexsurv._prediction.evaluation import numerical
-from skflexsurv._prediction.law import Law
-from skflexsurv._prediction.methods import BaseCurves, Context
-from skflexsurv._prediction.pickling import law_from_state, law_to_state
 from skflexsurv._typing import FloatArray
 
 _LOOK_AHEAD = 65_536  # values computed at once for a loop over single curves
@@ -48,18 +50,17 @@ class SurvivalCurves(BaseCurves):
     # The times of the last call on a single curve, and the block of rows known there.
     _recent: tuple[bytes, int, FloatArray] = (b"", 0, np.empty(0))
 
-    def __init__(self, law: Law, context: Context) -> None:
-        self._law = law
-        self._context = context
+    def __init__(
+        self, distribution: Predictive, context: Context, index: pd.Index | None = None
+    ) -> None:
+        self._distribution, self._context = distribution, context
+        self._index = pd.RangeIndex(len(distribution)) if index is None else index
 
-    def _shaped(self, values: FloatArray) -> FloatArray:
-        return values
-
-    def _like(self, law: Law) -> Self:
-        return type(self)(law, self._context)
+    def _like(self, distribution: Predictive) -> Self:
+        return type(self)(distribution, self._context, self._index)
 
     def __len__(self) -> int:
-        return len(self._law)
+        return len(self._distribution)
 
     @property
     def shape(self) -> tuple[int]:
@@ -77,11 +78,12 @@ class SurvivalCurves(BaseCurves):
                 raise IndexError(
                     "Select curves by a position, slice, 1-D list or mask."
                 )
-        return self._like(self._law[index])
+        return type(self)(self._distribution[index], self._context, self._index[index])
 
     def __iter__(self) -> Iterator[SurvivalCurve]:
         return (SurvivalCurve(self, row) for row in range(len(self)))
 
+    @numerical
     def average(self, sample_weight: ArrayLike | None = None) -> SurvivalCurve:
         """Return the population's curve: the rows averaged within each draw.
 
@@ -98,7 +100,11 @@ class SurvivalCurves(BaseCurves):
             raise ValueError("There are no curves to average.")
         weight = as_weights(sample_weight, len(self))
         used = np.flatnonzero(weight)
-        return self._like(Average(self._law[used], weight[used] / weight.sum()))[0]
+        members = (
+            self._distribution if len(used) == len(self) else self._distribution[used]
+        )
+        share = weight[used] / weight.sum()
+        return SurvivalCurves(average(members, share), self._context)[0]
 
     def _row_values(self, row: int, times: ArrayLike) -> FloatArray:
         """Evaluate one curve; once the times repeat, evaluate the next ones with it."""
@@ -118,16 +124,24 @@ class SurvivalCurves(BaseCurves):
         return values[row - start].copy()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"law": law_to_state(self._law), **self._context._asdict()}
+        state = {
+            "law": pickling.to_state(self._distribution),
+            **self._context._asdict(),
+        }
+        if self._index.name or not self._index.equals(pd.RangeIndex(len(self))):
+            state["index"] = self._index.tolist(), list(self._index.names)
+        return state
 
     @numerical
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._law = law_from_state(state["law"])
+        self._distribution = pickling.from_state(state["law"])
+        labels, names = state.get("index", (range(len(self)), [None]))
+        self._index = pd.Index(labels).set_names(names)
         self._context = Context(*(state[name] for name in Context._fields))
 
     @numerical
     def __repr__(self) -> str:
-        shown = evaluation.to_time(evaluation.quantile(self._law[:3], 0.5))
+        shown = evaluation.to_time(evaluation.quantile(self._distribution[:3], 0.5))
         medians = [f"{median:.4g}" for median in shown] + ["..."] * (len(self) > 3)
         return (
             f"<SurvivalCurves: {len(self):,} × {self._subject}; "
@@ -144,6 +158,7 @@ class SurvivalCurve(BaseCurves):
 
     __module__ = "skflexsurv"
 
+    _single = True
     domain = (0.0, np.inf)
     """The times at which the curve is defined."""
 
@@ -153,17 +168,15 @@ class SurvivalCurve(BaseCurves):
         self._context = curves._context
 
     @property
-    def _law(self) -> Law:  # type: ignore[override]
-        return self._curves._law[self._row : self._row + 1]
+    def _distribution(self) -> Predictive:  # type: ignore[override]
+        return self._curves._distribution[self._row : self._row + 1]
 
-    def _shaped(self, values: FloatArray) -> Any:
-        return values[0]
+    @property
+    def _index(self) -> pd.Index:
+        return self._curves._index[self._row : self._row + 1]
 
-    def _like(self, law: Law) -> Self:
-        return type(self)(self._curves._like(law), 0)
-
-    def _law_for(self, n_targets: int) -> Law:
-        return self._law[np.zeros(n_targets, np.intp)]
+    def _like(self, distribution: Predictive) -> Self:
+        return type(self)(SurvivalCurves(distribution, self._context, self._index), 0)
 
     def __call__(self, times: ArrayLike) -> Any:
         """Evaluate the curve at one time, or at a sequence of them."""
@@ -180,7 +193,7 @@ class SurvivalCurve(BaseCurves):
         return self(self._context.times)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._curves._like(self._law), 0)
+        return type(self), (self._curves[self._row : self._row + 1], 0)
 
     def __repr__(self) -> str:
         return f"<SurvivalCurve: {self._subject}; median {self.quantile(0.5):.4g}>"

@@ -1,0 +1,1 @@
+"""The curves that users hold: a distribution, with names for its rows."""
