@@ -64,9 +64,9 @@ def over_times(
     u = np.log(grid.ravel())
     u, position = np.unique(u.clip(*LOG_RANGE) if rate else u, return_inverse=True)
     result = np.empty((n_layers, len(distribution), len(u)))
-    tolerance, spread = interpolation.cumulative_hazard_tolerance, distribution.spread
+    test, spread = interpolation.rough_cumulative_hazard, distribution.spread
     if rate:  # a derivative is rougher
-        tolerance, spread = interpolation.rate_tolerance, spread / 2
+        test, spread = interpolation.rough_rate, spread / 2
 
     def at(rows: IntArray, points: FloatArray) -> FloatArray:
         return curve(distribution[rows], points)
@@ -76,7 +76,7 @@ def over_times(
     for start, stop in pairwise([0, first, last, len(u)]):
         if start < stop:
             some = np.s_[start:stop]
-            interpolation.interpolate(at, tolerance, spread, u[some], result[..., some])
+            interpolation.interpolate(at, test, spread, u[some], result[..., some])
     if rate:
         result -= u
     else:

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from skflexsurv._blocks import blocks
 from skflexsurv._prediction.distribution import BLOCK_SIZE
-from skflexsurv._typing import FloatArray, IntArray
+from skflexsurv._typing import BoolArray, FloatArray, IntArray
 
 MANY_POINTS = 16  # fewer are never interpolated
 _FIRST_STEP = 0.27  # as a share of the spread; enough for a smooth, symmetric error
@@ -21,9 +21,13 @@ _RELATIVE_TOLERANCE = 0.02  # in the cumulative hazard, which matters in the tai
 _HAZARD_TOLERANCE = 0.002  # relative
 _BAND_TOLERANCE = 0.009  # of a band's width: about the Monte Carlo error of its edges
 
-# From logarithms at the knots, as (1 or 2, rows, knots), the error allowed near each
-# knot that has a fourth difference. Two layers are the edges of a band.
-Tolerance = Callable[[FloatArray], FloatArray]
+# From logarithms at the knots, as (1 or 2, rows, knots), whether the error is too large
+# near each knot that has a fourth difference. Two layers are the edges of a band.
+Test = Callable[[FloatArray], BoolArray]
+
+
+def _error(known: FloatArray) -> FloatArray:
+    return _ERROR_PER_DIFFERENCE * np.abs(np.diff(known, 4))
 
 
 def _near(reduce: np.ufunc, values: FloatArray) -> FloatArray:
@@ -38,23 +42,26 @@ def _slack(edges: FloatArray) -> FloatArray:
     return _BAND_TOLERANCE * _near(np.minimum, np.abs(edges[1] - edges[0]))
 
 
-def cumulative_hazard_tolerance(known: FloatArray) -> FloatArray:
-    """Return the error allowed in a log cumulative hazard."""
+def rough_cumulative_hazard(known: FloatArray) -> BoolArray:
+    """Test a log cumulative hazard."""
     absolute: FloatArray | float = _SURVIVAL_TOLERANCE
     if len(known) == 2:
         absolute = np.maximum(absolute, _slack(np.exp(-np.exp(known))))
     steepest = _least_extreme(known)
     relative = _RELATIVE_TOLERANCE * np.maximum(np.abs(steepest) - 9, 1)
     # An error in log H moves survival by H S times as much.
-    return np.minimum(absolute * np.exp(np.exp(steepest) - steepest), relative)
+    absolute = absolute * np.exp(np.exp(steepest) - steepest)
+    return _error(known) > np.minimum(absolute, relative)
 
 
-def rate_tolerance(known: FloatArray) -> FloatArray:
-    """Return the error allowed in a log hazard or density; more far into a tail."""
+def rough_rate(known: FloatArray) -> BoolArray:
+    """Test a log hazard or density, less strictly far into a tail."""
+    error = _error(known)
+    # A rate can turn sharply, and the last differences weigh an end least.
+    error[..., [0, -1]] = 3 * np.maximum(error[..., [0, -1]], error[..., [1, -2]])
     in_tail = _RELATIVE_TOLERANCE * (np.abs(_least_extreme(known)) - 7)
-    return np.maximum(
-        in_tail.clip(_HAZARD_TOLERANCE), _slack(known) if len(known) == 2 else 0
-    )
+    slack = _slack(known) if len(known) == 2 else 0
+    return error > np.maximum(in_tail.clip(_HAZARD_TOLERANCE), slack)
 
 
 def _cubic(known: FloatArray, position: FloatArray) -> FloatArray:
@@ -70,7 +77,7 @@ def _cubic(known: FloatArray, position: FloatArray) -> FloatArray:
 
 def interpolate(
     function: Callable[[IntArray, FloatArray], FloatArray],
-    tolerance: Tolerance,
+    is_rough: Test,
     spread: float,
     u: FloatArray,
     out: FloatArray,
@@ -81,7 +88,7 @@ def interpolate(
     too large an estimated error, but new values are computed only inside those.
     """
     n_rows, span = out.shape[1], u[-1] - u[0]
-    n_knots = max(np.ceil(span / (_FIRST_STEP * spread)) + 1, 5)
+    n_knots = max(np.ceil(span / (_FIRST_STEP * spread)) + 1, 6)
     worthwhile = 0 < span < np.inf and max(n_knots, MANY_POINTS) < len(u)
     for block in blocks(n_rows, len(u), BLOCK_SIZE):
         rows = np.arange(*block.indices(n_rows))
@@ -91,11 +98,7 @@ def interpolate(
         known = function(rows, np.linspace(u[0], u[-1], int(n_knots)))
         while len(rows):
             known, n_steps = known.clip(-_LARGEST_LOG, _LARGEST_LOG), known.shape[2] - 1
-            error = _ERROR_PER_DIFFERENCE * np.abs(np.diff(known, 4))
-            error[..., [0, -1]] *= 3  # a difference weighs an end a third as much
-            rough = np.pad(
-                (error > tolerance(known)).any(axis=0), [(0, 0), (2, 2)], "edge"
-            )
+            rough = np.pad(is_rough(known).any(axis=0), [(0, 0), (2, 2)], "edge")
             rough = rough[:, :-1] | rough[:, 1:]  # by interval
             position, good = (u - u[0]) / span * n_steps, ~rough.any(axis=1)
             out[:, rows[good]] = _cubic(known[:, good], position)

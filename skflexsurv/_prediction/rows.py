@@ -157,7 +157,7 @@ class Rows(Predictive):
         means = csr_array((share / total[cell], (cell, np.arange(len(self)))))
         # Averaging the differences leaves equal rows, and codes of groups, exact.
         X = self.X[first] + means @ (self.X - self.X[first[cell]])
-        return Rows.of(posterior, X), total
+        return replace(Rows.of(posterior, X), chosen=self.chosen), total
 
     def _gap(self, n_terms: float, hazard: bool) -> float:
         gap = min(_GAP * np.sqrt(n_terms), _WIDEST_GAP) * self.spread
