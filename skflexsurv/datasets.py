@@ -1,11 +1,14 @@
 """Simulated right-censored data from the package's models."""
 
 from collections.abc import Callable
+from inspect import cleandoc
 from numbers import Integral
-from typing import Any
+from string import Template
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import logit
 from sklearn.utils import check_scalar
 
 from skflexsurv._data.targets import make_target
@@ -18,8 +21,44 @@ __all__ = ["make_rmw_survival", "make_two_piece_survival"]
 
 _PILOT_SIZE = 10_000
 _MAX_LOG_TIME = 700.0  # follow-up ends here at the latest, so that times are finite
+_SHARED_ENTRIES = """\
+scale_coef : array-like of shape (n_features,), optional
+    A row's errors are multiplied by ``exp(X @ scale_coef)``.
+cure : float, default=0.0
+    The share that never has the event, at ``X = 0``; in [0, 1).
+cure_coef : array-like of shape (n_features,), optional
+    The columns' effects on the log odds of cure.
+background_hazard : float, default=0.0
+    A constant hazard of the event from other causes, which ``y`` then records.
+n_groups : int, default=0
+    The number of groups, of equal sizes.
+group_sd : float, default=0.5
+    The sd of the groups' normal effects on log time.
+censoring : float, default=0.3
+    Roughly the share of right-censored rows, among those not cured; in [0, 1).
+    Censoring times are log-normal, and independent of everything else. With a cure
+    fraction and 0 here, the cured are censored after the last event.
+random_state : int, Generator, RandomState or None, default=None
+    The source of randomness.
+
+Returns
+-------
+X : ndarray of shape (n_samples, n_features)
+    Independent standard normal covariates. With groups, one more column holds their
+    labels, for ``group_feature=-1``.
+y : structured ndarray of shape (n_samples,)
+    The fields ``event`` and ``time``, as scikit-survival takes them."""
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def _documented(function: Function) -> Function:
+    text = Template(cleandoc(function.__doc__ or ""))
+    function.__doc__ = text.substitute(rest=_SHARED_ENTRIES)
+    return function
+
+
+@_documented
 def make_two_piece_survival(
     n_samples: int = 200,
     n_features: int | None = None,
@@ -29,6 +68,12 @@ def make_two_piece_survival(
     scale: float = 1.0,
     coef: ArrayLike | None = None,
     intercept: float = 0.0,
+    scale_coef: ArrayLike | None = None,
+    cure: float = 0.0,
+    cure_coef: ArrayLike | None = None,
+    background_hazard: float = 0.0,
+    n_groups: int = 0,
+    group_sd: float = 0.5,
     censoring: float = 0.3,
     random_state: Any = None,
 ) -> tuple[FloatArray, np.ndarray]:
@@ -50,18 +95,7 @@ def make_two_piece_survival(
         By default ``(1, -1, 1, ...) / sqrt(n_features)``.
     intercept : float, default=0.0
         The mode of log time at ``X = 0``.
-    censoring : float, default=0.3
-        The expected share of right-censored rows, in [0, 1). Censoring times are
-        log-normal, and independent of the covariates and of the event times.
-    random_state : int, Generator, RandomState or None, default=None
-        The source of randomness.
-
-    Returns
-    -------
-    X : ndarray of shape (n_samples, n_features)
-        Independent standard normal covariates.
-    y : structured ndarray of shape (n_samples,)
-        The fields ``event`` and ``time``, as scikit-survival takes them.
+    $rest
 
     Examples
     --------
@@ -72,10 +106,22 @@ def make_two_piece_survival(
     """
     errors = two_piece(skew, scale=scale, family=family)
     return _simulate(
-        errors.rvs, n_samples, n_features, coef, intercept, censoring, random_state
+        errors.rvs,
+        n_samples,
+        _coefficients(coef, n_features),
+        intercept,
+        scale_coef,
+        cure,
+        cure_coef,
+        background_hazard,
+        n_groups,
+        group_sd,
+        censoring,
+        random_state,
     )
 
 
+@_documented
 def make_rmw_survival(
     n_samples: int = 200,
     n_features: int | None = None,
@@ -85,6 +131,12 @@ def make_rmw_survival(
     theta: float | None = None,
     coef: ArrayLike | None = None,
     intercept: float = 0.0,
+    scale_coef: ArrayLike | None = None,
+    cure: float = 0.0,
+    cure_coef: ArrayLike | None = None,
+    background_hazard: float = 0.0,
+    n_groups: int = 0,
+    group_sd: float = 0.5,
     censoring: float = 0.3,
     random_state: Any = None,
 ) -> tuple[FloatArray, np.ndarray]:
@@ -107,18 +159,7 @@ def make_rmw_survival(
         By default ``(1, -1, 1, ...) / sqrt(n_features)``.
     intercept : float, default=0.0
         The log of the Weibull's time scale at ``X = 0``.
-    censoring : float, default=0.3
-        The expected share of right-censored rows, in [0, 1). Censoring times are
-        log-normal, and independent of the covariates and of the event times.
-    random_state : int, Generator, RandomState or None, default=None
-        The source of randomness.
-
-    Returns
-    -------
-    X : ndarray of shape (n_samples, n_features)
-        Independent standard normal covariates.
-    y : structured ndarray of shape (n_samples,)
-        The fields ``event`` and ``time``, as scikit-survival takes them.
+    $rest
 
     Examples
     --------
@@ -138,11 +179,24 @@ def make_rmw_survival(
         return np.log(times.rvs(**options))
 
     return _simulate(
-        log_times, n_samples, n_features, coef, intercept, censoring, random_state
+        log_times,
+        n_samples,
+        _coefficients(coef, n_features),
+        intercept,
+        scale_coef,
+        cure,
+        cure_coef,
+        background_hazard,
+        n_groups,
+        group_sd,
+        censoring,
+        random_state,
     )
 
 
-def _coefficients(coef: ArrayLike | None, n_features: int | None) -> FloatArray:
+def _coefficients(
+    coef: ArrayLike | None, n_features: int | None, name: str = "coef"
+) -> FloatArray:
     if coef is None:
         n_features = 3 if n_features is None else n_features
         check_scalar(n_features, "n_features", Integral, min_val=1)
@@ -150,37 +204,71 @@ def _coefficients(coef: ArrayLike | None, n_features: int | None) -> FloatArray:
     values = np.atleast_1d(np.asarray(coef, dtype=float))
     expected = (len(values) if n_features is None else n_features,)
     if values.shape != expected or not np.isfinite(values).all():
-        raise ValueError(f"coef must hold {expected[0]} finite numbers; got {coef!r}.")
+        raise ValueError(
+            f"{name} must hold {expected[0]} finite numbers; got {coef!r}."
+        )
     return values
 
 
 def _simulate(
     draw_errors: Callable[..., FloatArray],
     n_samples: int,
-    n_features: int | None,
-    coef: ArrayLike | None,
+    coef: FloatArray,
     intercept: float,
+    scale_coef: ArrayLike | None,
+    cure: float,
+    cure_coef: ArrayLike | None,
+    background_hazard: float,
+    n_groups: int,
+    group_sd: float,
     censoring: float,
     random_state: Any,
 ) -> tuple[FloatArray, np.ndarray]:
     check_scalar(n_samples, "n_samples", Integral, min_val=1)
+    check_scalar(n_groups, "n_groups", Integral, min_val=0, max_val=n_samples)
     check_number("intercept", intercept, positive=False)
-    if not 0 <= censoring < 1:
-        raise ValueError(f"censoring must lie in [0, 1); got {censoring!r}.")
-    coef = _coefficients(coef, n_features)
+    for name, value, limit in (
+        ("censoring", censoring, 1),
+        ("cure", cure, 1),
+        ("background_hazard", background_hazard, np.inf),
+        ("group_sd", group_sd, np.inf),
+    ):
+        if not 0 <= value < limit:
+            raise ValueError(f"{name} must lie in [0, {limit}); got {value!r}.")
+    if cure_coef is not None and not cure:
+        raise ValueError("cure_coef needs a cure fraction: set cure above 0.")
+    on_scale, on_cure = (
+        0 * coef if values is None else _coefficients(values, len(coef), name)
+        for name, values in (("scale_coef", scale_coef), ("cure_coef", cure_coef))
+    )
     rng = np.random.default_rng(random_state)
     X = rng.standard_normal((n_samples, len(coef)))
-    log_time = intercept + X @ coef + draw_errors(size=n_samples, random_state=rng)
+    errors = draw_errors(size=n_samples, random_state=rng)
+    log_time = intercept + X @ coef + np.exp(X @ on_scale) * errors
 
     log_end = np.full(n_samples, np.inf)
     if censoring:
         # A separate sample places the censoring, which keeps it independent.
-        pilot = rng.normal(intercept, np.linalg.norm(coef), _PILOT_SIZE)
+        sd = np.hypot(np.linalg.norm(coef), group_sd * bool(n_groups))
+        pilot = rng.normal(intercept, sd, _PILOT_SIZE)
         pilot += draw_errors(size=_PILOT_SIZE, random_state=rng)
         pilot = pilot.clip(-_MAX_LOG_TIME, _MAX_LOG_TIME)
         spread = np.ptp(np.quantile(pilot, [0.25, 0.75])) / 2
         center = np.quantile(rng.normal(pilot, spread), 1 - censoring)
         log_end = rng.normal(center, spread, n_samples)
+    if n_groups:
+        labels = np.arange(n_samples) * n_groups // n_samples
+        log_time += rng.normal(0, group_sd, n_groups)[labels]
+    if cure:
+        log_end = np.where(censoring, log_end, log_time.max() + 1)
+        log_time[rng.logistic(logit(cure) + X @ on_cure) > 0] = np.inf
+    if n_groups:
+        X = np.column_stack([X, labels])
+    known = {}
+    if background_hazard:
+        known["background_hazard"] = np.full(n_samples, background_hazard)
+        other_cause = rng.exponential(1 / background_hazard, n_samples)
+        log_time = np.minimum(log_time, np.log(other_cause))
     log_end = np.minimum(log_end, _MAX_LOG_TIME)
     time = np.exp(np.minimum(log_time, log_end))
-    return X, make_target(time=time, event=log_time <= log_end)
+    return X, make_target(time=time, event=log_time <= log_end, **known)

@@ -3,9 +3,13 @@
 With s = exp(z), write M_k(z) = E[Λ^k exp(-sΛ)]. The Bayes factor for "this row's
 frailty is the reference value" is the posterior mean of the row's Weibull likelihood
 at that frailty over its likelihood with the frailty integrated out.
+
+A cure fraction and a background hazard add terms to both likelihoods: the row may be
+cured, or have died of another cause.
 """
 
-from typing import cast
+from functools import reduce
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -18,6 +22,22 @@ from skflexsurv._model.problem import Fit
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._mixings import NoMixing
 from skflexsurv.families._rate_mixture import RateMixtureErrors
+
+
+class _Term(NamedTuple):
+    """One way in which a row can have come about, up to a common factor."""
+
+    log_marginal: FloatArray  # with the frailty integrated out
+    log_weibull: FloatArray  # at the reference frailty
+    log_frailty: FloatArray  # its mean, given this way
+
+    def plus(self, other: "_Term") -> "_Term":
+        total = np.logaddexp(self.log_marginal, other.log_marginal)
+        shares = (
+            term.log_marginal - total + term.log_frailty for term in (self, other)
+        )
+        log_weibull = np.logaddexp(self.log_weibull, other.log_weibull)
+        return _Term(total, log_weibull, np.logaddexp(*shares))
 
 
 def outliers(fit: Fit, by_variance: ByVariance, n_jobs: int | None) -> pd.DataFrame:
@@ -55,40 +75,54 @@ def _logs(
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Return each draw's log frailty, log reference and log likelihood ratio."""
     errors, kind = cast(RateMixtureErrors, draws.errors), observations.censoring[0]
-    location = draws.location(X)
+    location, scale, cure = draws.predictors(X)
+    log_mean = np.broadcast_to(errors.log_mean_frailty, (1, len(draws)))
 
     def standardise(bound: FloatArray) -> FloatArray:
-        return (bound[:, None] - location) / draws.scale
+        return (bound[:, None] - location) / scale
+
+    def survived(z: FloatArray, log_reference: FloatArray) -> list[_Term]:
+        log_marginal = errors.log_moment(0, z)
+        log_frailty = errors.log_moment(1, z) - log_marginal
+        term = _Term(log_marginal, -np.exp(log_reference + z), log_frailty)
+        return [term] if cure is None else [term, _Term(cure, cure, log_mean)]
 
     # Those who survive to a late entry are less frail, and are the ones to compare to.
-    log_reference = np.broadcast_to(errors.log_mean_frailty, (1, len(draws)))
-    log_entered = hazard_at_entry = np.zeros((1, 1))
+    log_reference, entry = log_mean, None
     if observations.entry[0] > -np.inf:
         entry = standardise(observations.entry)
-        log_entered, hazard_at_entry = errors.log_moment(0, entry), np.exp(entry)
-        log_reference = errors.log_moment(1, entry) - log_entered
+        log_reference = errors.log_moment(1, entry) - errors.log_moment(0, entry)
 
     z = standardise(observations.lower)
     if kind == Censoring.UNINFORMATIVE:
         return log_reference, log_reference, np.zeros((1, 1))
     if kind == Censoring.EXACT:
-        log_marginal = errors.log_moment(1, z)
-        log_frailty = errors.log_moment(2, z) - log_marginal
-        log_event = log_reference
+        first, at_reference = errors.log_moment(1, z), log_reference + z
+        log_frailty = errors.log_moment(2, z) - first
+        terms = [_Term(first + z, at_reference - np.exp(at_reference), log_frailty)]
+        if (hazard := observations.background_hazard) is not None:
+            rate = np.log(hazard[:, None] * scale) + observations.lower[:, None]
+            terms += [
+                _Term(a + rate, b + rate, c) for a, b, c in survived(z, log_reference)
+            ]
     elif kind == Censoring.RIGHT:
-        log_marginal, first = errors.log_moment(0, z), errors.log_moment(1, z)
-        log_frailty = first - log_marginal
-        log_reference = log_reference + log_frailty - (errors.log_moment(2, z) - first)
-        log_event = np.zeros((1, 1))
+        moments = [errors.log_moment(k, z) for k in range(3)]
+        log_reference = log_reference + 2 * moments[1] - moments[0] - moments[2]
+        terms = survived(z, log_reference)
     else:
         upper = standardise(observations.upper)
         lower = None if kind == Censoring.LEFT else z
         log_marginal, log_frailty = _between(errors, lower, upper)
         hazard_within = np.exp(log_reference + upper) * -np.expm1(z - upper)
-        log_event = np.log(-np.expm1(-hazard_within))
+        log_weibull = np.log(-np.expm1(-hazard_within)) - np.exp(log_reference + z)
+        terms = [_Term(log_marginal, log_weibull, log_frailty)]
 
-    log_weibull = log_event - np.exp(log_reference) * (np.exp(z) - hazard_at_entry)
-    return log_frailty, log_reference, log_weibull - log_marginal + log_entered
+    total = reduce(_Term.plus, terms)
+    log_ratio = total.log_weibull - total.log_marginal
+    if entry is not None:
+        entered = reduce(_Term.plus, survived(entry, log_reference))
+        log_ratio -= entered.log_weibull - entered.log_marginal
+    return total.log_frailty, log_reference, log_ratio
 
 
 def _between(

@@ -11,6 +11,7 @@ from skflexsurv._assessment.passes import (
     row_statistics,
     tiles,
 )
+from skflexsurv._assessment.within_groups import given_the_others
 from skflexsurv._blocks import log_mean_exp
 from skflexsurv._data.observations import Observations
 from skflexsurv._model.draws import Draws
@@ -21,6 +22,8 @@ from skflexsurv._typing import FloatArray
 # this many times their mean, since it would then move nothing.
 SMOOTHING_THRESHOLD = 10.0
 _RELIABLE_K = 0.5
+_RELIABLE_VARIANCE = 0.25  # of a row's log likelihood, given its group's effect
+_INTEGRATED_DRAWS = 1000  # with the effect integrated out it varies little
 _FEWEST_DRAWS = 25  # that leave PSIS a tail to fit
 
 
@@ -36,10 +39,23 @@ class Pointwise(NamedTuple):
     largest_ratio: FloatArray  # over the mean ratio
 
 
+@np.errstate(all="ignore")
 def pointwise(fit: Fit, by_variance: ByVariance, n_jobs: int | None) -> Pointwise:
     """Return the statistics of every training row."""
     block = partial(_block_statistics, len(fit.draws))
-    return Pointwise(*row_statistics(block, fit, by_variance, n_jobs).T)
+    table = row_statistics(block, fit, by_variance, n_jobs)
+    if fit.draws.groups is not None:
+        found, weight = Pointwise(*table.T), fit.problem.observations.weight
+        doubtful = (found.variance > _RELIABLE_VARIANCE) | (
+            found.pareto_k > _RELIABLE_K
+        )
+        draws = fit.draws[:: max(len(fit.draws) // _INTEGRATED_DRAWS, 1)]
+        for rows, values in given_the_others(draws, fit.problem, doubtful):
+            # The mean, which DIC uses, stays conditional on the effects.
+            table[rows, 1:] = _statistics(values, weight[rows].clip(0, 1), True)[
+                :, 1:-1
+            ]
+    return Pointwise(*table.T)
 
 
 def _block_statistics(

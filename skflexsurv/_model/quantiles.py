@@ -49,9 +49,9 @@ class QuantileMoments:
         quantiles = model.errors(shapes).ppf(
             np.repeat(levels[:, None], free.shape[1], 1)
         )
-        tables = np.nan_to_num(
-            [quantiles.mean(axis=0), np.log(quantiles.std(axis=0))], posinf=0, neginf=0
-        )
+        # The mean can be vast at the far knots, which would make a plain spline ring.
+        moments = np.arcsinh(quantiles.mean(axis=0)), np.log(quantiles.std(axis=0))
+        tables = np.nan_to_num(moments, posinf=0, neginf=0)
         self._tables = [
             ndimage.spline_filter(table.reshape(counts), mode="mirror")
             if n_shapes
@@ -59,13 +59,14 @@ class QuantileMoments:
             for table in tables
         ]
 
-    def __call__(self, free: FloatArray) -> list[FloatArray]:
+    def __call__(self, free: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return the mean and the log sd for ``free``, of shape (names, draws)."""
-        if not len(free):
-            return self._tables
         at = np.arcsinh(free / 2) * self._density + self._middle
         at = at.clip(0, 2 * self._middle)
-        return [
+        mean, log_sd = (
             ndimage.map_coordinates(table, at, mode="mirror", prefilter=False)
+            if len(free)
+            else table
             for table in self._tables
-        ]
+        )
+        return np.sinh(mean), log_sd

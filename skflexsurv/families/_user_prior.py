@@ -128,6 +128,7 @@ class UserPrior:
         from_b = b - unit * (softplus(-past_b) - softplus(-past_a))
         return np.where(past_a < -past_b, from_a, from_b), log_jacobian
 
+    @np.errstate(all="ignore")
     def log_density(self, parameter: FloatArray) -> FloatArray:
         """Return the log density of ``link(parameter)``."""
         log_slope = self._link.log_slope(self._link.forward(parameter))

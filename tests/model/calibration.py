@@ -1,8 +1,8 @@
 """Simulation-based calibration (Talts et al., 2018).
 
 Parameters are drawn from the prior, data from the model, and the posterior is fitted.
-If it is right, the share of draws below the truth is uniform. The data come from NumPy's
-and SciPy's generators, not from the package's distributions.
+If it is right, the share of draws below the truth is uniform. The data come from
+NumPy's and SciPy's generators, not from the package's distributions.
 
 ``python -m tests.model.calibration`` prints the table of docs/validation.md.
 """
@@ -83,7 +83,9 @@ class Scenario:
             return np.log(rng.exponential(size=size) / frailty) / truth["shape"]
         skew = truth["skew"]
         side = np.where(rng.random(size) < (1 - skew) / 2, 1 - skew, -1 - skew)
-        return truth["scale"] * side * np.abs(BASELINES[self.family](truth).rvs(size, rng))
+        return (
+            truth["scale"] * side * np.abs(BASELINES[self.family](truth).rvs(size, rng))
+        )
 
     def simulate(self, truth, rng):
         """Return X and y. The scale's column is 0, and the cure's is 1."""
@@ -94,7 +96,9 @@ class Scenario:
         if self.n_groups:
             location += truth["effects"][group]
         spread = np.exp((X[:, 0] - X[:, 0].mean()) * truth.get("scale_coef", 0))
-        odds = truth.get("cure_intercept", -np.inf) + X[:, 1] * truth.get("cure_coef", 0)
+        odds = truth.get("cure_intercept", -np.inf) + X[:, 1] * truth.get(
+            "cure_coef", 0
+        )
 
         # With delayed entry, each row is redrawn until it outlives its entry.
         entry = np.exp(rng.normal(-2, 1, n)) * (self.censoring == "entry")
@@ -197,7 +201,9 @@ SCENARIOS = {
     "bounded priors, Weibull": Scenario("none", 15, priors=BOUNDED),
     "heavy-tailed priors": Scenario("none", 10, priors=HEAVY),
     "skew near ±1": Scenario("normal", 60, priors={"skew": stats.arcsine(-1, 2)}),
-    "sampler='independence'": Scenario("logistic", 30, params={"sampler": "independence"}),
+    "sampler='independence'": Scenario(
+        "logistic", 30, params={"sampler": "independence"}
+    ),
     "sampler='hmc'": Scenario("logistic", 30, params={"sampler": "hmc"}),
     "scale effects, intervals": Scenario("logistic", 60, "interval", SCALE),
     "cure, long follow-up": Scenario("normal", 100, params=CURE, follow_up=3),
@@ -207,7 +213,9 @@ SCENARIOS = {
     "20 groups of 2": Scenario("none", 40, n_groups=20),
     "5 groups of 30": Scenario("logistic", 150, n_groups=5),
     "groups, Laplace errors": Scenario("laplace", 40, n_groups=10),
-    "groups, cure and scale": Scenario("none", 60, "interval", CURE | SCALE, n_groups=10),
+    "groups, cure and scale": Scenario(
+        "none", 60, "interval", CURE | SCALE, n_groups=10
+    ),
 }
 
 
@@ -217,7 +225,11 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", default="", help="a part of the scenarios' names")
     options = parser.parse_args()
-    print("| Scenario | Parameters | Smallest p | Routes | Warnings |\n" + "|---" * 5 + "|")
+    print(
+        "| Scenario | Parameters | Smallest p | Routes | Warnings |\n"
+        + "|---" * 5
+        + "|"
+    )
     for name, scenario in SCENARIOS.items():
         if options.only in name:
             p_values, routes, warned = run(scenario, options.replicates, options.seed)
