@@ -6,6 +6,7 @@ from importlib.metadata import version as _version
 import sksurv as _sksurv  # noqa: F401
 
 from skflexsurv import datasets, distributions, exceptions, families, metrics, plotting
+from skflexsurv._assessment.diagnostics import Diagnostics
 from skflexsurv._comparison import compare
 from skflexsurv._data.propriety import Propriety
 from skflexsurv._data.targets import make_target
@@ -27,6 +28,7 @@ __version__ = _version("skflexsurv")
 __all__ = [
     "BayesianTwoPieceAFT",
     "BayesianTwoPieceRegressor",
+    "Diagnostics",
     "ImproperPosteriorError",
     "PriorWarning",
     "Propriety",

@@ -12,6 +12,7 @@ class Progress:
     """Counts evaluations of the posterior against a total that grows as needed."""
 
     def __init__(self, verbose: bool | int | str = False) -> None:
+        self.done = 0.0
         automatic = verbose == "auto"
         hidden: bool | None = not verbose
         if automatic and "ipykernel" not in sys.modules:
@@ -37,5 +38,6 @@ class Progress:
 
     def advance(self, evaluations: float) -> None:
         """Record work done."""
+        self.done += evaluations
         self._bar.total = max(self._bar.total, self._bar.n + evaluations)
         self._bar.update(evaluations)

@@ -32,7 +32,7 @@ _SCHEMA: dict[str, tuple[type, str]] = {
     "features": (Features, "names named levels group groups"),
     "fit": (
         Fit,
-        "problem draws n_chains sampler log_marginal_likelihood "
+        "problem draws n_chains diagnostics log_marginal_likelihood "
         "log_marginal_likelihood_error",
     ),
     "group_effects": (GroupEffects, "sd effects"),
@@ -112,6 +112,8 @@ def _from_format_1(state: Any) -> Any:
         own["used"] = own["whitened"] = np.full(len(own["mean"]), True)
     elif name == "draws":
         own.update(shapes=own.pop("form"), ancillary=nothing, groups=None)
+    elif name == "fit":
+        own["diagnostics"] = (), 0, np.nan
     elif name == "observations":
         own["background_hazard"] = None
     elif name == "problem":

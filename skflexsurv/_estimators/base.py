@@ -17,6 +17,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from skflexsurv._assessment.diagnostics import Diagnostics
 from skflexsurv._data.columns import as_frequencies
 from skflexsurv._data.features import Features
 from skflexsurv._data.limits import check_fit_size, check_magnitude
@@ -259,6 +260,7 @@ class BaseModel(StorageMixin, RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         self._fit = fit
         self._cache: dict[str, Any] = {}
         self.posterior_ = {name: v.copy() for name, v in fit.posterior.items()}
+        self.diagnostics_ = Diagnostics(fit)
         points: dict[str, Any] = fit.draws.model.report_fixed()
         for name in self.posterior_.keys() - {"cv"}:
             median = np.median(np.concatenate(self.posterior_[name]), axis=0)

@@ -111,6 +111,8 @@ group_sd_ : float
 posterior_ : dict of str to ndarray
     Equally weighted draws of each estimated parameter, of shape (chain, draw), or
     (chain, draw, column) for coefficients.
+diagnostics_ : Diagnostics
+    How the posterior was sampled, and how well.
 propriety_ : Propriety
     Which prior was used, and why the posterior is proper.
 weight_type_ : {"frequency", "sampling"}

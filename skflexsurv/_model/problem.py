@@ -86,13 +86,13 @@ class Fit:
 
     ``draws`` are in the user's units, with a row of ``coef`` for every column of X,
     and hold ``n_chains`` chains end to end. The marginal likelihood is on the time
-    scale.
+    scale. ``diagnostics`` holds the route, the number of evaluations and the Pareto k.
     """
 
     problem: Problem
     draws: Draws
     n_chains: int
-    sampler: str
+    diagnostics: tuple[tuple[tuple[str, str], ...], int, float]
     log_marginal_likelihood: float
     log_marginal_likelihood_error: float
 

@@ -1,72 +1,127 @@
-"""The stages, in the order in which they are tried."""
+"""The stages, in the order in which they are tried.
 
-from functools import partial
+A stage returns a `Sample`, or declines with a reason. What it learned stays in the
+`Attempt`, for the stages after it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from skflexsurv._sampling.grid.proposal import Slices
-from skflexsurv._sampling.importance.independence import (
-    Batches,
-    sample_adaptively,
-    sample_from_slices,
-)
-from skflexsurv._sampling.importance.proposal import Proposal
-from skflexsurv._sampling.importance.transport import Transport
-from skflexsurv._sampling.mcmc.walkers import FEW_DIMENSIONS
-from skflexsurv._sampling.mcmc.walking import sample_hmc, walk_on_slices, warm_up
-from skflexsurv._sampling.result import Promise, Sample
-from skflexsurv._sampling.subsampling import cheapest_target
+from skflexsurv._sampling.diagnostics import Goal, Sample
+from skflexsurv._sampling.grid.coordinates import GridCoordinates
+from skflexsurv._sampling.grid.sites import Grid
+from skflexsurv._sampling.importance import Plan, importance_sample, resample
+from skflexsurv._sampling.laplace import Laplace
+from skflexsurv._sampling.mcmc.loop import run_chains, start_by_tempering, start_on_grid
 from skflexsurv._sampling.target import Normal, Target
 
-SAMPLERS = ("auto", "independence", "hmc")
+# Efficiencies, in ESS for each proposal.
+_LIGHT_TAILS = 0.6  # the Laplace approximation reaches this unless a tail is long
+_ELLIPTICAL = 0.35  # and this, in many dimensions, unless it is far from the target
+_REVEALING = 0.2  # below this, the weights that would reveal a missed tail are too rare
+_THIN_REGION = 0.15  # a grid that predicts less has found mass that is hard to hit
+_HOPELESS = 0.03  # chains do better
 
-_TROUBLED = 0.15  # in ESS for each proposal
+_FEW_COORDINATES = 2  # beside the scalars; with so few, proposals find a thin region
+_CAP = 100  # proposals for each draw, where no chains may follow
+_OTHER_MODES = "there may be another mode"
+
+
+@dataclass
+class Attempt:
+    """What the stages share, and what they have learned so far."""
+
+    laplace: Laplace
+    goal: Goal
+    rng: np.random.Generator
+    other_modes: bool
+    grid: Grid | None = None  # if it found mass that proposals seldom hit
+
+
+def _laplace_importance(attempt: Attempt) -> Sample | str:
+    laplace, target = attempt.laplace, attempt.laplace.target
+    if attempt.other_modes:
+        return _OTHER_MODES
+    if target.may_have_plateau(laplace.normal):
+        return "there may be a plateau"
+    plan = Plan(_ELLIPTICAL if target.is_wide else _LIGHT_TAILS, 2, most_refits=0)
+    return importance_sample(laplace, plan, attempt.goal, attempt.rng)[0]
+
+
+def _grid_importance(attempt: Attempt) -> Sample | str:
+    laplace = attempt.laplace
+    if isinstance(found := laplace.target.grid(laplace.normal), str):
+        return found
+    grid = GridCoordinates(laplace.target, found, laplace.weak, for_proposals=True)
+    attempt.grid = found if grid.efficiency < _THIN_REGION else None
+    if grid.efficiency < _HOPELESS:
+        return f"{grid.efficiency:.1%} of the proposals would count"
+    return importance_sample(grid, Plan(_HOPELESS / 2), attempt.goal, attempt.rng)[0]
+
+
+def _grid_chains(attempt: Attempt) -> Sample | str:
+    if attempt.grid is None:
+        return "no grid found a thin region"
+    target, weak = attempt.laplace.target, attempt.laplace.weak
+    grid = GridCoordinates(target, attempt.grid, weak, for_proposals=False)
+    return run_chains(start_on_grid(grid, attempt.rng), attempt.goal)
+
+
+def _adaptive_importance(attempt: Attempt) -> Sample | str:
+    if attempt.other_modes:
+        return _OTHER_MODES
+    target = attempt.laplace.target
+    many = target.dimension - target.n_scalars > _FEW_COORDINATES
+    # In many dimensions, refits cannot even follow the tail towards a boundary.
+    plan = Plan(_REVEALING, 2 if target.is_wide else int(many), explore=True)
+    return importance_sample(attempt.laplace, plan, attempt.goal, attempt.rng)[0]
+
+
+def _importance_to_the_cap(attempt: Attempt) -> Sample:
+    laplace, plan = attempt.laplace, Plan(0, explore=True, budget=_CAP)
+    outcome, pool = importance_sample(laplace, plan, attempt.goal, attempt.rng)
+    if isinstance(outcome, str):
+        return resample(laplace.target, pool, attempt.goal, attempt.rng)
+    return outcome
+
+
+def _tempered_chains(attempt: Attempt) -> Sample:
+    chains = start_by_tempering(attempt.laplace, attempt.other_modes, attempt.rng)
+    return run_chains(chains, attempt.goal)
+
+
+STAGES: dict[str, dict[str, Callable[[Attempt], Sample | str]]] = {
+    "auto": {
+        "Laplace importance sampling": _laplace_importance,
+        "grid importance sampling": _grid_importance,
+        "grid chains": _grid_chains,
+        "adaptive importance sampling": _adaptive_importance,
+        "tempered chains": _tempered_chains,
+    },
+    "independence": {
+        "Laplace importance sampling": _laplace_importance,
+        "grid importance sampling": _grid_importance,
+        "adaptive importance sampling": _importance_to_the_cap,
+    },
+    "hmc": {"tempered chains": _tempered_chains},
+}
+SAMPLERS = tuple(STAGES)
 
 
 def sample_target(
-    target: Target,
-    normal: Normal,
-    promise: Promise,
-    sampler: str,
-    rng: np.random.Generator,
-) -> Sample:
-    """Try the cheapest way that suits the posterior, and Hamiltonian walkers last."""
-    transport = Transport.from_normal(target, normal)
-    automatic = sampler == "auto"
-    if sampler != "hmc":
-        density = cheapest_target(transport.posterior, transport.normal, rng)
-        batches = Batches(Proposal.initial(transport), density, rng)
-        ways = [
-            partial(_sample_on_grid, batches, promise, automatic),
-            partial(sample_adaptively, batches, promise, automatic),
-        ]
-        for way in ways[:: -1 if batches.regular else 1]:
-            if sample := way():
-                return sample
-    walkers, proposal = warm_up(transport, rng)
-    # In few dimensions proposals fail for an odd shape, not for want of a good start.
-    awkward = automatic and transport.posterior.dimension <= FEW_DIMENSIONS
-    if automatic and not awkward:
-        sample = sample_adaptively(
-            Batches(proposal, transport.posterior, rng), promise, True, worth=500
-        )
-        if sample is not None:
-            return sample
-    return sample_hmc(walkers, promise, awkward)
+    target: Target, normal: Normal, goal: Goal, sampler: str, rng: np.random.Generator
+) -> tuple[Sample, list[tuple[str, str]]]:
+    """Return the first stage's draws that meet the goal, or the last's, and the route.
 
-
-def _sample_on_grid(
-    batches: Batches, promise: Promise, may_walk: bool
-) -> Sample | None:
-    transport, rng = batches.proposal.transport, batches.rng
-    posterior, normal = transport.posterior, transport.normal
-    grid = posterior.grid(normal)
-    if grid is None:
-        return None
-    weak = posterior.weak_directions(normal, 0.5)[:, posterior.n_scalars :]
-    slices = Slices(posterior, grid, weak)
-    sample = sample_from_slices(slices, batches.target, promise, rng)
-    # Slices that failed though they foretold no trouble are no guide for walkers.
-    if sample is None and may_walk and slices.efficiency < _TROUBLED:
-        return walk_on_slices(slices, transport, promise, rng)
-    return sample
+    The route pairs each stage tried with why it was left; the last has no reason.
+    """
+    other_modes = target.may_have_other_modes(normal)
+    attempt, route = Attempt(Laplace(target, normal), goal, rng, other_modes), []
+    for name, stage in STAGES[sampler].items():
+        outcome = stage(attempt)
+        if isinstance(outcome, Sample):
+            return outcome, [*route, (name, "")]
+        route.append((name, outcome))
+    raise AssertionError("A last stage never declines.")

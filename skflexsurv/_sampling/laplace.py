@@ -1,39 +1,90 @@
-"""A normal approximation to the posterior, from which both samplers start."""
+"""The Laplace approximation, from which every stage starts."""
 
 import numpy as np
 from scipy.optimize import minimize
 
-from skflexsurv._sampling.target import Normal, Objective, Target
+from skflexsurv._sampling.target import Normal, Objective, Standardised, Target
 from skflexsurv._typing import FloatArray
 
 _MOST_ROUNDS = 6
-_SCAN = np.linspace(-8, 8, 41)  # asinh of the distance, in sds
+_MOST_CHANGE = (1e-2, 1e4)  # of the curvature in one round, as a kink can mislead
+_CLIFF = 20  # a fall in log density, over one sd, that no normal could mimic
+_UNCHANGED = (0.04, 10)  # a curvature that changed less gave a good enough search
 
 
-def approximate(posterior: Target) -> Normal:
-    """Fit a normal where the posterior's mass is, which its mode need not be.
+class Laplace(Standardised):
+    """The coordinates ``z`` of ``normal.mean + factor @ z``."""
 
-    The posterior is restarted there if its unit proves far off.
-    """
-    objective = posterior.search_objective
-    point, factor, rounds = posterior.start, np.diag(posterior.start_sd), 0
+    def __init__(self, target: Target, normal: Normal) -> None:
+        self.target, self.normal = target, normal
+        self.weak = target.weak_directions(normal)
+        self.n_curved, self.n_scalars = max(target.n_curved, 1), target.n_scalars
+        self.n_weak, self.df = len(self.weak), 5 + target.n_events / 30
+        self.factor, rest = normal.factor.copy(), slice(self.n_scalars, None)
+        self.factor[rest, rest] = aligned(self.factor[rest, rest], self.weak)
+        self._log_volume = np.log(normal.factor.diagonal()).sum()
+
+    def place(self, z: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the target's points, and the log Jacobian of the map to them."""
+        return self.normal.mean[:, None] + self.factor @ z, self._log_volume
+
+    def moments(self, rng: np.random.Generator) -> Normal:
+        """Return the approximation itself."""
+        return self.normal
+
+    def with_gradient(self, z: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the log density of ``z``, and its gradient."""
+        values, gradient = self.target.with_gradient(self.place(z)[0])
+        return values + self._log_volume, self.factor.T @ gradient
+
+
+def approximate(target: Target) -> Normal:
+    """Alternate a rough maximisation with a new Hessian, until both settle."""
+    normal, rounds = _first_guess(target), 0
     while rounds < _MOST_ROUNDS:
-        point = _climb(objective, point, factor)
-        if posterior.rescale(point):
-            point, factor, rounds = posterior.start, np.diag(posterior.start_sd), 0
+        point, factor = climb(target.search_objective, normal), normal.factor
+        if target.rescale(point):
+            normal, rounds = _first_guess(target), 0
             continue
-        factor, settled = _reshape(posterior, objective, point, factor)
-        rounds += 1
-        if settled:
+        matrix, slope = target.curvature(target.search_objective, Normal(point, factor))
+        change, axes = np.linalg.eigh(np.nan_to_num(factor.T @ matrix @ factor))
+        change = np.abs(change).clip(*_MOST_CHANGE)
+        root = factor @ (axes / np.sqrt(change))
+        if (flat := np.flatnonzero(change == _MOST_CHANGE[0])).size:
+            # An axis without curvature may still end in cliffs, and must then not grow.
+            ends = [target(point[:, None] + sign * root[:, flat]) for sign in (1, -1)]
+            flat = flat[np.maximum(*ends) < target(point[:, None]) - _CLIFF]
+            root[:, flat] = factor @ axes[:, flat]
+        normal, rounds = Normal(point, triangular(root)), rounds + 1
+        # The Newton step that remains, in sds, against a draw's usual distance.
+        near_top = np.linalg.norm(slope @ root) < 0.5 + 0.3 * np.sqrt(len(slope))
+        if near_top and (change.clip(*_UNCHANGED) == change).all():
             break
-    rows = posterior.weak_directions(Normal(point, factor), 1.0)
-    for _ in range(_MOST_ROUNDS if len(rows) else 0):
-        point, factor, growth = slide(posterior, point, factor, rows)
-        if growth < 3:
-            break
-        # The climb ended at the foot of a plateau, whose curvature is quite different.
-        factor, _ = _reshape(posterior, objective, point, factor)
-    return Normal(point, triangular(factor))
+    return normal
+
+
+def _first_guess(target: Target) -> Normal:
+    """Hold the curved coordinates at first: from far off, they would run to a limit."""
+    factor = np.diag(target.start_sd)
+    held = factor * (np.arange(target.dimension) >= target.n_curved)
+    return Normal(climb(target.with_gradient, Normal(target.start, held), 3), factor)
+
+
+def climb(objective: Objective, start: Normal, slope: float = 0.1) -> FloatArray:
+    """Maximise roughly, from a normal's mean and in the coordinates that it whitens."""
+    heights: list[float] = []
+
+    def descent(step: FloatArray) -> tuple[float, FloatArray]:
+        value, gradient = objective((start.mean + start.factor @ step)[:, None])
+        heights.append(value[0])
+        drop = heights[0] - value[0]
+        # The line search backs off from a large value, but not from an infinite one.
+        return (drop if drop < 1e10 else 1e10), -start.factor.T @ gradient[:, 0]
+
+    options = {"gtol": slope, "ftol": 1e-6, "maxfun": 60, "maxls": 10}
+    origin = np.zeros(len(start.mean))
+    result = minimize(descent, origin, jac=True, method="L-BFGS-B", options=options)
+    return start.mean + start.factor @ result.x
 
 
 def triangular(root: FloatArray) -> FloatArray:
@@ -42,57 +93,6 @@ def triangular(root: FloatArray) -> FloatArray:
     return factor * np.sign(np.linalg.diagonal(factor))[..., None, :]
 
 
-def _reshape(
-    posterior: Target, objective: Objective, point: FloatArray, factor: FloatArray
-) -> tuple[FloatArray, bool]:
-    """Return the factor for the curvature here, and whether the search has settled."""
-    matrix, slope = posterior.curvature(objective, Normal(point, factor))
-    bends, axes = np.linalg.eigh(np.nan_to_num(factor.T @ matrix @ factor))
-    bends = np.abs(bends).clip(1e-2, 1e4)
-    root = factor @ (axes / np.sqrt(bends))
-    near_top = np.linalg.norm(slope @ root) < 0.5 + 0.3 * np.sqrt(len(slope))
-    unchanged = 0.04 < bends.min() <= bends.max() < 10
-    return triangular(root), near_top and unchanged
-
-
-def _climb(objective: Objective, start: FloatArray, factor: FloatArray) -> FloatArray:
-    """Maximise roughly, in the coordinates that ``factor`` whitens."""
-    heights: list[float] = []
-
-    def descent(step: FloatArray) -> tuple[float, FloatArray]:
-        value, gradient = objective((start + factor @ step)[:, None])
-        heights.append(value[0])
-        drop = heights[0] - value[0]
-        # The line search backs off from a large value, but not from an infinite one.
-        return (drop if drop < 1e10 else 1e10), -factor.T @ gradient[:, 0]
-
-    result = minimize(
-        descent,
-        np.zeros(len(start)),
-        jac=True,
-        method="L-BFGS-B",
-        options={"gtol": 0.1, "ftol": 1e-6, "maxfun": 60, "maxls": 10},
-    )
-    return start + factor @ result.x
-
-
-def slide(
-    posterior: Target, point: FloatArray, factor: FloatArray, rows: FloatArray
-) -> tuple[FloatArray, FloatArray, float]:
-    """Give a normal the posterior's mean and sd along each row's direction.
-
-    Returns the new mean, a factor that is no longer triangular, and the most that an
-    sd grew.
-    """
-    n_scalars = posterior.n_scalars
-    axes = np.zeros((len(point), len(rows)))
-    axes[n_scalars:] = np.linalg.qr((rows @ factor)[:, n_scalars:].T).Q
-    directions, distance = factor @ axes, np.sinh(_SCAN)
-    line = point[:, None, None] + directions[:, :, None] * distance
-    height = posterior(line.reshape(len(point), -1)).reshape(len(rows), -1)
-    weight = np.exp(height - height.max(axis=1, keepdims=True)) * np.cosh(_SCAN)
-    weight /= weight.sum(axis=1, keepdims=True)
-    mean = weight @ distance
-    sd = np.sqrt((weight @ distance**2 - mean**2).clip(0.1))
-    stretched = factor + (directions * (sd - 1)) @ axes.T
-    return point + directions @ mean, stretched, float(sd.max())
+def aligned(root: FloatArray, rows: FloatArray) -> FloatArray:
+    """Rotate a root so that only its first k axes move the k-th of these rows."""
+    return root @ np.linalg.qr((rows @ root).T, mode="complete").Q

@@ -6,20 +6,23 @@ order 1 before the data are seen.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from skflexsurv._progress import Progress
+from skflexsurv._sampling.grid.sites import Grid
 from skflexsurv._typing import FloatArray, IntArray
 
 Objective = Callable[[FloatArray], tuple[FloatArray, FloatArray]]
 
-_MANY_DIMENSIONS = 40
+_MANY_DIMENSIONS = 40  # beyond this, even a near-normal target has uneven weights
 
 
 class Block(NamedTuple):
     """Consecutive coordinates, with a hint of their geometry that affects speed alone.
+
+    Blocks come in this order. The first two kinds are the *scalars*.
 
     - ``"curved"``: the other coordinates' means and spreads may depend on these in any
       smooth way, as on the neck of a funnel or along a bent ridge.
@@ -44,13 +47,10 @@ class Target(ABC):
 
     Attributes
     ----------
-    blocks : sequence of Block
-    start : ndarray of shape (dimension,)
-        A point of finite density.
-    start_sd : ndarray of shape (dimension,)
-        A guess at each coordinate's sd.
-    n_units : int
-        The terms that one evaluation sums: a measure of its cost.
+    start, start_sd : ndarray of shape (dimension,)
+        A point of finite density, and a guess at each coordinate's sd.
+    n_units, cost : int
+        The terms that one evaluation sums, and its cost in terms of plain rows.
     n_events : float
         A measure of the information. Proposals start with heavier tails if it is low.
     progress : Progress
@@ -62,11 +62,9 @@ class Target(ABC):
     ) -> None:
         self.blocks, self.start, self.progress = blocks, start, progress
         self.dimension, self.start_sd = len(start), np.ones(len(start))
-        self.n_units, self.n_events = 1, 0.0
-        geometry = np.repeat([b.geometry for b in blocks], [b.size for b in blocks])
-        self.n_curved = int(np.sum(geometry == "curved"))
-        self.n_scalars = int(np.sum(geometry != "normal"))
-        self.n_coef = self.dimension - self.n_scalars
+        self.n_units, self.cost, self.n_events = 1, 1, 0.0
+        self.n_curved = sum(b.size for b in blocks if b.geometry == "curved")
+        self.n_scalars = sum(b.size for b in blocks if b.geometry != "normal")
         self.is_wide = self.dimension > _MANY_DIMENSIONS
 
     @abstractmethod
@@ -79,9 +77,7 @@ class Target(ABC):
 
     def report(self, points: FloatArray) -> dict[str, FloatArray]:
         """Return the quantities whose effective sample size counts, by name."""
-        ends = np.cumsum([block.size for block in self.blocks])[:-1]
-        names = [block.name for block in self.blocks]
-        return dict(zip(names, np.split(points, ends), strict=True))
+        return {"point": points}
 
     # Help for the Laplace approximation.
 
@@ -96,31 +92,38 @@ class Target(ABC):
     def curvature(
         self, objective: Objective, normal: Normal, smooth: bool = True
     ) -> tuple[FloatArray, FloatArray]:
-        """Return minus a rough Hessian at the normal's mean, and the gradient.
+        """Return minus a Hessian at the normal's mean, and the gradient.
 
-        It spans about one sd. Unless ``smooth``, it may be local.
+        If ``smooth``, the Hessian spans about one sd, and so sees past kinks.
         """
         return differenced(objective, normal, np.arange(self.dimension))
 
-    def weak_directions(self, normal: Normal, threshold: float) -> FloatArray:
-        """Return linear combinations, one a row, that the data hardly identify."""
-        return np.empty((0, self.dimension))
+    def weak_directions(self, normal: Normal) -> FloatArray:
+        """Return weakly identified combinations of the non-scalars, one a row."""
+        return np.empty((0, self.dimension - self.n_scalars))
 
-    # Hints of mass that importance weights would not reveal.
+    # What is known of mass that importance weights would not reveal.
 
-    def hidden_mass(self, normal: Normal) -> str | None:
-        """Return a reason to doubt that the normal covers the density, if any."""
-        return None
+    def may_have_other_modes(self, normal: Normal) -> bool:
+        """Tell whether mass may lie far from the normal, beyond a valley."""
+        return True
+
+    def may_have_plateau(self, normal: Normal) -> bool:
+        """Tell whether the density may level off, beyond a normal-looking peak."""
+        return False
 
     def boundary_distance(self, points: FloatArray, weight: FloatArray) -> float:
-        """Return how far a sample stays from a region too thin to find; 1 is near."""
+        """Return how far a sample stays from a region too thin to hit by chance.
+
+        Below 1 the region may hold real mass; below 2 a tail leads towards it.
+        """
         return np.inf
 
-    # Shortcuts.
+    # Shortcuts. Without them a fit is slower, and still right.
 
-    def grid(self, normal: Normal) -> Any:
-        """Return normal approximations on a grid, or None."""
-        return None
+    def grid(self, normal: Normal) -> Grid | str:
+        """Return normal approximations on a grid, or the reason why there are none."""
+        return "the model offers no grid"
 
     def roughness(self, points: FloatArray) -> FloatArray | None:
         """Return each unit's third differences, or None if units cannot be sampled.
@@ -134,6 +137,44 @@ class Target(ABC):
     ) -> "Target":
         """Return the target with each unit kept by chance, and weighted up to match."""
         raise NotImplementedError
+
+
+class Standardised(ABC):
+    """Coordinates ``z`` in which an approximation to the target is a standard normal.
+
+    The samplers work in these. They come in the order curved, skewed, weakly
+    identified, other.
+
+    Attributes
+    ----------
+    df : float
+        How far the approximation's tails are trusted, as the df of a Student's t.
+    efficiency : float or None
+        The ESS for each proposal, if the approximation can predict it.
+    """
+
+    target: Target
+    n_curved: int
+    n_scalars: int
+    n_weak: int
+    df: float
+    efficiency: float | None = None
+
+    @abstractmethod
+    def place(self, z: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the target's points, and the log Jacobian of the map to them."""
+
+    def moments(self, rng: np.random.Generator) -> Normal:
+        """Return the approximation's moments, in the target's coordinates."""
+        size = self.target.dimension
+        points = self.place(rng.standard_normal((size, 500 + 10 * size)))[0]
+        factor = np.linalg.cholesky(np.atleast_2d(np.cov(points)))
+        return Normal(points.mean(axis=1), factor)
+
+    def __call__(self, z: FloatArray) -> FloatArray:
+        """Return the log density of ``z``."""
+        points, log_jacobian = self.place(z)
+        return np.fmax(self.target(points) + log_jacobian, -np.inf)  # never NaN
 
 
 def differenced(

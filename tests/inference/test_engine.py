@@ -5,16 +5,16 @@ import pytest
 from scipy import stats
 
 from skflexsurv import BayesianTwoPieceAFT, RMWAFTRegressor, make_target
+from skflexsurv._model.inference.fit import merge_rows
 from skflexsurv._model.inference.target import PosteriorTarget
 from skflexsurv._model.likelihood import pointwise_log_likelihood
 from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._progress import Progress
-from skflexsurv._sampling.grid.proposal import Slices
-from skflexsurv._sampling.importance.proposal import Proposal
-from skflexsurv._sampling.importance.transport import Transport
-from skflexsurv._sampling.importance.weights import Weighted
-from skflexsurv._sampling.laplace import approximate
-from skflexsurv._sampling.result import _in_doubt, effective_size
+from skflexsurv._sampling.diagnostics import _in_doubt, effective_size
+from skflexsurv._sampling.grid.coordinates import GridCoordinates
+from skflexsurv._sampling.laplace import Laplace, approximate
+from skflexsurv._sampling.transport.proposal import Proposal
+from skflexsurv._sampling.weights import Weighted
 from skflexsurv.families import BASELINES, MIXINGS
 
 ESTIMATORS = [
@@ -80,18 +80,21 @@ def test_tiled_total_is_the_weighted_sum_over_rows():
     parameters, _ = posterior.parameters(posterior.points(fit.draws))
     by_row = pointwise_log_likelihood(fit.draws, X, fit.problem.observations)
     np.testing.assert_allclose(
-        posterior.likelihood(parameters), weight @ by_row, rtol=1e-9
+        posterior.likelihood(parameters),
+        fit.problem.observations.weight @ by_row,
+        rtol=1e-9,
     )
 
 
-def learnt_transport(posterior, points):
-    start = Transport.from_normal(posterior, approximate(posterior))
-    return start.refit(points, np.full(points.shape[1], 1 / points.shape[1]), 1e5)
+def learnt_proposal(posterior, points, ess):
+    laplace = Laplace(posterior, approximate(posterior))
+    z = np.linalg.solve(laplace.factor, points - laplace.normal.mean[:, None])
+    return Proposal.fit(laplace, Weighted(z, np.zeros(z.shape[1])), ess), z
 
 
 def test_transport_inverts_with_the_right_jacobian_and_chain_rule(fitted):
     _, posterior, points = fitted
-    transport = learnt_transport(posterior, points)
+    transport = learnt_proposal(posterior, points, 1e5)[0].transport
     standard = 1.5 * np.random.default_rng(0).standard_normal((len(points), 20))
     placed, log_jacobian, pull_back = transport.place(standard)
 
@@ -122,20 +125,40 @@ def assert_normalised(drawn, log_density, points):
 
 def test_proposals_follow_their_density(fitted):
     _, posterior, points = fitted
-    start = Transport.from_normal(posterior, approximate(posterior))
-    proposal = Proposal.fit(start, points, np.full(1000, 1e-3), 1000)
+    proposal, z = learnt_proposal(posterior, points, 1000)
     drawn, log_density = proposal.sample(50_000, np.random.default_rng(0))
     np.testing.assert_allclose(proposal.log_density(drawn), log_density, atol=1e-6)
-    assert_normalised(drawn, log_density, points)
+    assert_normalised(drawn, log_density, z)
 
 
-@pytest.mark.parametrize("n_loose", [0, 2])
-def test_slices_follow_their_density(fitted, n_loose):
+@pytest.mark.parametrize("n_weak", [0, 2])
+def test_proposals_through_the_grid_follow_their_density(fitted, n_weak):
     _, posterior, points = fitted
     grid = posterior.grid(approximate(posterior))
-    slices = Slices(posterior, grid, np.eye(3)[:n_loose])
-    drawn, log_density = slices.sample(50_000, np.random.default_rng(0))
-    assert_normalised(drawn, log_density, points)
+    grid = GridCoordinates(posterior, grid, np.eye(3)[:n_weak], for_proposals=True)
+    z, log_density = Proposal.initial(grid).sample(50_000, np.random.default_rng(0))
+    drawn, log_jacobian = grid.place(z)
+    assert_normalised(drawn, log_density - log_jacobian, points)
+
+
+def test_merged_rows_keep_the_likelihood_and_the_fit_keeps_the_users():
+    X, y, weight = mixed_data(40)
+    rows = np.random.default_rng(0).integers(40, size=400)
+    # An unused column must not keep rows apart, and a used one must.
+    X = np.column_stack([X[rows], np.arange(400) % 2, np.arange(400)])
+    model = BayesianTwoPieceAFT(
+        location_features=[0, 1], scale_features=[3], n_draws=20, random_state=0
+    )
+    fit = model.fit(X, y[rows], sample_weight=weight[rows])._fit
+    merged = merge_rows(fit.problem)
+    assert len(fit.problem.X) == 400
+    assert len(merged.X) == len(np.unique(2 * rows + X[:, 3]))
+    totals = [
+        each.observations.weight
+        @ pointwise_log_likelihood(fit.draws, each.X, each.observations)
+        for each in (merged, fit.problem)
+    ]
+    np.testing.assert_allclose(*totals)
 
 
 def test_repeats_are_unbiased_and_sum_to_the_size():
@@ -149,7 +172,7 @@ def test_repeats_are_unbiased_and_sum_to_the_size():
 
 
 @pytest.mark.parametrize("spread", [0.3, 0.6, 0.8, 1.0, 1.5])
-def test_an_assured_promise_holds_for_the_worst_parameter(spread):
+def test_an_assured_ess_holds_for_the_worst_parameter(spread):
     rng = np.random.default_rng(0)
     pool = Weighted(np.zeros((1, 6000)), spread * rng.normal(size=6000))
     repeats = pool.repeats(4000, rng)

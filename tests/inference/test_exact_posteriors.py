@@ -11,7 +11,6 @@ from skflexsurv import (
     make_target,
 )
 from skflexsurv._sampling import driver
-from skflexsurv._sampling.importance import independence
 from skflexsurv.datasets import make_two_piece_survival
 from skflexsurv.families import StudentT
 
@@ -36,7 +35,7 @@ def test_normal_linear_model(n, p, sampler):
     X = rng.normal(size=(n, p)) @ rng.normal(size=(p, p)) + 5
     y = X @ rng.normal(size=p) + 3 * rng.normal(size=n)
     model = BayesianTwoPieceRegressor(
-        family="normal", skew=0.0, sampler=sampler, random_state=0
+        family="normal", skew=0.0, coef_prior="flat", sampler=sampler, random_state=0
     )
     model.fit(X, y)
 
@@ -97,34 +96,38 @@ def random_walk(X, y, n_steps, n_chains=200):
     ("n", "p", "skew", "n_steps"),
     [(50, 5, 0.6, 30_000), pytest.param(100, 20, 0.8, 400_000, marks=pytest.mark.slow)],
 )
-def test_mass_at_the_walls_matches_a_random_walk(n, p, skew, n_steps, monkeypatch):
+def test_mass_at_the_boundary_matches_a_random_walk(n, p, skew, n_steps, monkeypatch):
     X, y = make_two_piece_survival(
         n, p, family="normal", skew=skew, censoring=0, random_state=0
     )
     y = np.log(y["time"])
     chains = random_walk(X, y, n_steps)
     reference = chains.reshape(-1, chains.shape[-1])
-    assert np.mean(np.abs(reference[:, -1]) > 0.99) > 0.01, "the case misses the walls"
+    assert np.mean(np.abs(reference[:, -1]) > 0.99) > 0.01, (
+        "the case misses the boundary"
+    )
     # The chains are independent, so the variance of their means gives the ESS.
     ess = (len(chains) * reference.var(axis=0) / chains.mean(axis=1).var(axis=0)).min()
 
     assert ess > 500
 
     def check(**params):
-        model = BayesianTwoPieceRegressor(family="normal", random_state=0, **params)
+        model = BayesianTwoPieceRegressor(
+            family="normal", coef_prior="flat", random_state=0, **params
+        )
         draws = stacked(model.fit(X, y), ["intercept", "coef", "scale", "skew"])
         assert_levels(draws, np.quantile(reference, LEVELS, axis=0), ess)
         return model._fit
 
     default = check()
     check(sampler="hmc")
-    # Walkers on the slices, which otherwise serve only far more columns.
-    monkeypatch.setattr(independence, "_HOPELESS", 1)
-    monkeypatch.setattr(driver, "_TROUBLED", 1)
-    walked = check()
-    assert walked.sampler == "hmc"
-    gap = walked.log_marginal_likelihood - default.log_marginal_likelihood
-    errors = [fit.log_marginal_likelihood_error for fit in (walked, default)]
+    # Chains on the grid, which otherwise serve only far more columns.
+    monkeypatch.setattr(driver, "_HOPELESS", 1)
+    monkeypatch.setattr(driver, "_THIN_REGION", 1)
+    chained = check()
+    assert chained.diagnostics[0][-1] == ("grid chains", "")
+    gap = chained.log_marginal_likelihood - default.log_marginal_likelihood
+    errors = [fit.log_marginal_likelihood_error for fit in (chained, default)]
     assert abs(gap) < 4.5 * np.hypot(*errors)
 
 

@@ -1,4 +1,4 @@
-"""The ESS promise, the cap, workers and the progress bar."""
+"""The ESS goal, the cap, workers and the progress bar."""
 
 import io
 import sys
@@ -13,8 +13,8 @@ from sklearn.model_selection import GridSearchCV, cross_validate
 from skflexsurv import BayesianTwoPieceAFT, RMWAFTRegressor
 from skflexsurv import _parallel as workers
 from skflexsurv import _progress as progress
-from skflexsurv._sampling.importance import independence
-from skflexsurv._sampling.mcmc import walking
+from skflexsurv._sampling import driver
+from skflexsurv._sampling.mcmc import loop
 from skflexsurv.datasets import make_two_piece_survival
 from skflexsurv.metrics import log_score
 
@@ -47,11 +47,11 @@ def test_few_draws_come_without_a_warning(n_draws):
 
 @pytest.mark.parametrize("sampler", ["independence", "hmc"])
 def test_the_cap_warns_and_names_a_remedy(sampler, monkeypatch):
-    monkeypatch.setattr(walking, "_EVALUATIONS_PER_DRAW", (1, 1))
-    monkeypatch.setattr(walking, "_EXPLORING_ROUNDS", 0)
-    monkeypatch.setattr(independence, "_MOST_PROPOSALS_PER_DRAW", 1)
+    monkeypatch.setattr(loop, "_EVALUATIONS_PER_DRAW", (1, 1))
+    monkeypatch.setattr(loop, "_EXPLORING_ROUNDS", 0)
+    monkeypatch.setattr(driver, "_CAP", 1)
     X, y = make_two_piece_survival(100, 25, skew=0.9, censoring=0.1, random_state=0)
-    model = BayesianTwoPieceAFT(sampler=sampler, random_state=0)
+    model = BayesianTwoPieceAFT(coef_prior="flat", sampler=sampler, random_state=0)
     with pytest.warns(
         ConvergenceWarning, match=r"ESS of \d+ for \w+.*skew_prior=\(2, 2\)"
     ):

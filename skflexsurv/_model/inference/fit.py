@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -10,10 +11,12 @@ from skflexsurv._model.inference.target import PosteriorTarget
 from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._model.problem import Fit, Problem
 from skflexsurv._progress import Progress
+from skflexsurv._sampling.diagnostics import RELIABLE_K, Goal, Sample
 from skflexsurv._sampling.driver import sample_target
 from skflexsurv._sampling.laplace import approximate
-from skflexsurv._sampling.result import Promise, Shortfall
 from skflexsurv._threads import serial_blas
+
+_MOSTLY_DISTINCT = 0.9  # of the rows; merging the rest would not repay a copy of X
 
 
 @serial_blas()
@@ -29,51 +32,75 @@ def sample_posterior(
     feature_names: Sequence[str] | None = None,
 ) -> Fit:
     """Sample until every bulk ESS is ``n_draws / 4``, or warn at the cap."""
+    goal = Goal(n_draws)
     with Progress(verbose) as progress:
-        target = PosteriorTarget(LogPosterior(problem, n_jobs, progress))
-        promise = Promise(n_draws, target.report)
+        posterior = LogPosterior(merge_rows(problem), n_jobs, progress)
+        target = PosteriorTarget(posterior)
         progress.expect(n_draws)
         normal = approximate(target)
         target.draws(normal.mean[:, None])  # raises if the scale has collapsed
         if problem.n_groups:
             noise = rng.standard_normal((target.dimension, 32))
-            target.posterior.refine_quadrature(
-                normal.mean[:, None] + normal.factor @ noise
-            )
-        sample = sample_target(target, normal, promise, sampler, rng)
-        while target.posterior.refine_quadrature(sample.points):
-            sample = sample_target(target, normal, promise, sampler, rng)
-    if sample.shortfall is not None:
-        message = _describe(sample.shortfall, promise, problem, sampler, feature_names)
+            posterior.refine_quadrature(normal.mean[:, None] + normal.factor @ noise)
+        sample, route = sample_target(target, normal, goal, sampler, rng)
+        while posterior.refine_quadrature(sample.points):
+            route[-1] = route[-1][0], "the groups needed a finer quadrature"
+            sample, again = sample_target(target, normal, goal, sampler, rng)
+            route += again
+    if sample.shortfall is not None or sample.pareto_k > RELIABLE_K:
+        message = _describe(sample, goal, problem, sampler, feature_names)
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    target.draws(sample.points)  # raises if the scale has collapsed
-    draws = target.posterior.whole_draws(promise.thin(sample.points), rng)
-    return Fit(problem, draws, promise.n_chains, sample.sampler, *sample.evidence)
+    draws = posterior.whole_draws(goal.thin(sample.points), rng)
+    diagnostics = tuple(route), round(progress.done), sample.pareto_k
+    evidence = sample.log_evidence, sample.log_evidence_error
+    return Fit(problem, draws, goal.n_chains, diagnostics, *evidence)
+
+
+def merge_rows(problem: Problem) -> Problem:
+    """Return the same posterior, with rows that the model sees as equal made one."""
+    X, rows = problem.X, problem.observations
+    time = np.where(np.isfinite(rows.lower), rows.lower, rows.upper)
+    if len(np.unique(time)) > _MOSTLY_DISTINCT * len(X):
+        return problem
+    designs = [problem.design, *(each.design for each in problem.ancillary.values())]
+    used = np.ones(X.shape[1], bool)  # a last column, of groups, counts too
+    used[: len(designs[0].used)] = np.any([design.used for design in designs], axis=0)
+    # Sorting by an irregular mixture of the columns makes equal rows neighbours.
+    mixture = np.einsum("ij,j->i", X, used * np.log(np.arange(len(used)) + np.pi))
+    keys = [rows.lower, rows.upper, rows.entry, mixture]
+    keys += [] if rows.background_hazard is None else [rows.background_hazard]
+    order = np.lexsort(keys)
+    same = np.all([key[order[1:]] == key[order[:-1]] for key in keys], axis=0)
+    same[same] = ((X[order[1:][same]] == X[order[:-1][same]]) | ~used).all(axis=1)
+    starts = np.flatnonzero(np.append(True, ~same))
+    if len(starts) > _MOSTLY_DISTINCT * len(X):
+        return problem
+    weight = np.add.reduceat(rows.weight[order], starts)
+    merged = replace(rows[order[starts]], weight=weight)
+    return replace(problem, X=X[order[starts]], observations=merged)
 
 
 def _describe(
-    shortfall: Shortfall,
-    promise: Promise,
+    sample: Sample,
+    goal: Goal,
     problem: Problem,
     sampler: str,
     feature_names: Sequence[str] | None,
 ) -> str:
-    name = shortfall.name
-    if name == "coef":
-        column = shortfall.column
-        label = f"x{column}" if feature_names is None else feature_names[column]
-        name = f"the coefficient of {label!r}"
+    fault = f"importance weights whose Pareto k is {sample.pareto_k:.2f}"
+    if sample.shortfall is not None:
+        share, name, column = sample.shortfall
+        if name == "coef":
+            label = f"x{column}" if feature_names is None else feature_names[column]
+            name = f"the coefficient of {label!r}"
+        wanted = goal.n_draws / 4
+        fault = f"a bulk ESS of {share * wanted:.0f} for {name}, short of {wanted:.0f}"
     remedies = ['sampler="auto"'] * (sampler != "auto")
     if "skew" in problem.model.shape_names:
         remedies.append("a fixed skew, or one kept from ±1 by skew_prior=(2, 2)")
-    if problem.location_prior is None:
-        remedies.append("the proper prior, such as coef_prior=2.5")
-    else:
-        remedies.append("a smaller coef_prior")
-    target = promise.n_draws / 4
-    reached = shortfall.share * target
+    flat = problem.location_prior is None
+    remedies.append('coef_prior="proper"' if flat else "a smaller coef_prior")
     return (
-        f"The sampler reached its cap with a bulk ESS of {reached:.0f} for {name}, "
-        f"short of {target:.0f}, so the posterior may be inaccurate. "
-        f"Try {'; '.join(remedies)}; or fewer columns."
+        f"The sampler reached its cap with {fault}, so the posterior may be "
+        f"inaccurate. Try {'; '.join(remedies)}; or fewer columns."
     )

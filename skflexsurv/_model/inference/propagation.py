@@ -1,4 +1,4 @@
-"""Normal approximations at fixed forms, by expectation propagation (Minka, 2001).
+"""Normal approximations at fixed nodes, by expectation propagation (Minka, 2001).
 
 In the *linear* coordinates ``(1, -intercept, -coef) / scale`` each standardised bound
 is a projection, so each factor of the likelihood can give way to a quadratic that
@@ -17,12 +17,22 @@ from skflexsurv._data.observations import Censoring
 from skflexsurv._model.likelihood import log_factor
 from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._model.shards import Shard
-from skflexsurv._sampling.grid.sites import N_NODES, Conditionals, Projections, Sites
+from skflexsurv._sampling.grid.search import Axis, grow
+from skflexsurv._sampling.grid.sites import (
+    N_ABSCISSAE,
+    Conditionals,
+    Grid,
+    Projections,
+    Sites,
+)
+from skflexsurv._sampling.laplace import triangular
 from skflexsurv._sampling.target import Normal
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._errors import ErrorDistribution
 
-_MOST_SWEEPS = 25
+# Errors with two peaks give the skew a mode on each side of a deep valley at 0.
+_SKEW_AXIS = Axis(first_step=1.0, longest_step=0.3, reach=0.55)
+_MOST_SWEEPS = 60
 _PIN = 1e10  # the relative precision of a pinned scale
 _DAMPING = 0.9
 _TOLERANCE = 0.25  # of a sweep's change, in sds
@@ -57,13 +67,28 @@ class Propagation:
         self.pinned = pinned
         self.n_held = posterior.n_scalars - 1 if pinned else posterior.n_shapes
         self.posterior, self._model = posterior, posterior.problem.model
-        self.has_skew = "skew" in self._model.shape_names  # if so, it is the first
+        names = [*self._model.shape_names, "log_spread"][: self.n_held]
+        self.axes = [_SKEW_AXIS if name == "skew" else Axis() for name in names]
         self._shards = posterior.likelihood.shards
         self._prior_mean, self._prior_weight = _linear_prior(posterior)
         size = posterior.n_coef + 2
         self._columns = [*map(_midpoints, self._shards), np.eye(size, 1)]
         # Of 1 / scale: the Jacobians of the exact rows and of the linear coordinates.
         self._power = posterior.likelihood.n_exact - size
+
+    def grid(self, normal: Normal) -> Grid | str:
+        """Return the grid, or why there is none."""
+        if isinstance(found := grow(self, normal), str):
+            return found
+        axes, normals = found
+        # The inverse scale, and the location at the events' mean row.
+        curved = np.eye(2, self.posterior.n_coef + 2)
+        curved[1, 2:] = self.posterior.event_mean
+        if self.pinned:
+            curved = curved[1:, 1:]
+            root = triangular(normals.root[:, 1:])
+            normals = replace(normals, mean=normals.mean[:, 1:], root=root)
+        return Grid(axes, normals, self.from_linear, curved)
 
     def to_linear(self, points: FloatArray) -> FloatArray:
         """Return the points' `Parameters.linear`."""
@@ -105,16 +130,16 @@ class Propagation:
     def moved(
         self, state: Conditionals, held: FloatArray, guess: FloatArray
     ) -> Conditionals:
-        """Carry the sites over to other forms, as a start."""
+        """Carry the sites over to other nodes, as a start."""
         guess = np.where(guess[:, :1] > state.mean[:, :1] / 3, guess, state.mean)
         if not self.pinned:
-            return replace(state, free=held, mean=guess)
+            return replace(state, held=held, mean=guess)
         inverse = 1 / self.scale_at(held.T)[:, None]
         root = state.root.copy()
         root[:, 0] *= inverse / state.mean[:, :1]
         sites = [*state.sites[:-1], Sites(0 * inverse, _PIN / inverse**2)]
         mean = guess * inverse / guess[:, :1]
-        return replace(state, free=held, mean=mean, root=root, sites=sites)
+        return replace(state, held=held, mean=mean, root=root, sites=sites)
 
     def settle(self, state: Conditionals, floor: float) -> Conditionals | None:
         """Sweep until the normals stop changing; None if they do not.
@@ -158,7 +183,7 @@ class Propagation:
         ]
         return _Sweep(
             Conditionals(
-                state.free, state.mean + step, root, sites, log_density, log_cost
+                state.held, state.mean + step, root, sites, log_density, log_cost
             ),
             np.sqrt((standard**2 + 2 * narrowing**2).sum(axis=1)) / damping,
             np.column_stack(
@@ -172,15 +197,17 @@ class Propagation:
         """Return the moved sites, and the sums of `Projections.match`."""
         inverse = _project(state, self._columns[-1])
         # Each node counts as a draw: at the mean scale, or at the node's own.
-        free = np.tile(state.free.T[: self.posterior.n_shapes], N_NODES)
-        scale = np.tile(1 / state.mean[:, 0], N_NODES)
-        scales = np.abs(1 / inverse.nodes.ravel())
+        free = np.tile(state.held.T[: self.posterior.n_shapes], N_ABSCISSAE)
+        scale = np.tile(1 / state.mean[:, 0], N_ABSCISSAE)
+        scales = np.abs(1 / inverse.abscissae.ravel())
         shapes, log_prior = self._model.constrain(
             np.tile(free, 2), np.r_[scale, scales]
         )
         errors = self._model.errors(shapes[:, : len(scale)])
         by_scale = log_prior[len(scale) :] - self._power * np.log(scales)
-        spread = np.tile(((prior.jacobian @ state.root) ** 2).sum(axis=(1, 2)), N_NODES)
+        spread = np.tile(
+            ((prior.jacobian @ state.root) ** 2).sum(axis=(1, 2)), N_ABSCISSAE
+        )
         by_scale -= spread / 2 * ((scales / scale) ** 2 - 1)
 
         moved, sums = [], np.zeros((2, len(damping)))
@@ -193,7 +220,7 @@ class Propagation:
                 log_factors = partial(_log_factors, shard, rows, errors)
                 part, logs = z.match(
                     Sites(sites.slope[:, rows], sites.precision[:, rows]),
-                    log_factors(z.nodes, scale),
+                    log_factors(z.abscissae, scale),
                     damping,
                     sign=np.sign(shard.weight[0]),
                 )
@@ -201,15 +228,15 @@ class Propagation:
                 sums += logs
                 if shard.kind == Censoring.INTERVAL and not self.pinned:
                     # The interval's width follows the scale.
-                    middle = np.broadcast_to(z.mean, z.nodes.shape)
+                    middle = np.broadcast_to(z.mean, z.abscissae.shape)
                     gain = log_factors(middle, scales) - log_factors(middle, scale)
                     by_scale += gain.sum(axis=2).ravel()
             moved.append(Sites(*np.concatenate(parts, axis=2)))
-        by_scale = by_scale.reshape(inverse.nodes.shape)
+        by_scale = by_scale.reshape(inverse.abscissae.shape)
         if self.pinned:
             sums[0] += by_scale.mean(axis=0)[:, 0]
             return [*moved, state.sites[-1]], sums
-        by_scale[inverse.nodes < 0] = -np.inf
+        by_scale[inverse.abscissae < 0] = -np.inf
         part, logs = inverse.match(state.sites[-1], by_scale, damping)
         return [*moved, part], sums + logs
 
@@ -245,7 +272,7 @@ def _midpoints(shard: Shard) -> FloatArray:
 
 def _project(state: Conditionals, columns: FloatArray) -> Projections:
     spread = state.root.mT @ columns
-    sd = np.sqrt(np.einsum("fcr,fcr->fr", spread, spread))
+    sd = np.sqrt(np.einsum("ncr,ncr->nr", spread, spread))
     return Projections(state.mean @ columns, sd)
 
 
@@ -256,7 +283,7 @@ def _log_factors(
     z: FloatArray,
     scale: FloatArray,
 ) -> FloatArray:
-    """Return the weighted log factors at ``z``, of shape (nodes, forms, rows)."""
+    """Return the weighted log factors at ``z``, of shape (abscissae, nodes, rows)."""
     bound, width = z.reshape(len(scale), -1), shard.width[rows]
     if shard.kind == Censoring.INTERVAL:
         bound = bound - width / (2 * scale[:, None])

@@ -7,23 +7,24 @@ import numpy as np
 from skflexsurv._model.draws import Draws
 from skflexsurv._model.inference.propagation import Propagation
 from skflexsurv._model.posterior import LogPosterior
-from skflexsurv._sampling.grid.search import Grid, grow
-from skflexsurv._sampling.importance.warp import weighted_quantiles
+from skflexsurv._sampling.grid.sites import Grid
 from skflexsurv._sampling.target import Normal, Objective, Target, differenced
+from skflexsurv._sampling.transport.spline import weighted_quantiles
 from skflexsurv._typing import FloatArray
 from skflexsurv.exceptions import ImproperPosteriorError
 
 _STEP = 1e-6
+_GROUPED_COST = 25  # of a row, with its quadrature nodes and the search for them
 _COLLAPSED = 1e-5  # of the scale at the posterior's centre
 _INFORMATION_PER_EVENT = 0.5  # about a location, at scale 1: the families have 1/3 to 1
 _VAGUE = 0.2  # the sd of the log spread
-_MOST_WEAK = 48
+_WEAK, _MOST_WEAK = 0.5, 24
 _EDGES = np.array([0.002, 0.998])
 _THIN = 0.1  # 1 - skew² at the boundary
 _STEEP = 20  # with more coefficients, the density falls faster towards the boundary
 _FEW_COEFFICIENTS = 10
 _SMALL = 5000  # entries of X; below this, another axis costs little
-_MOST_HELD = 120  # coefficients; gradients do better with more
+_MOST_HELD = 1200  # coefficients; gradients do better with more
 
 
 class PosteriorTarget(Target):
@@ -33,6 +34,7 @@ class PosteriorTarget(Target):
         super().__init__(posterior.blocks, posterior.start, posterior.progress)
         self.posterior, self._model = posterior, posterior.problem.model
         self.n_units, self.n_events = posterior.likelihood.n_rows, posterior.n_events
+        self.cost = self.n_units * (_GROUPED_COST if posterior.problem.n_groups else 1)
         names = np.repeat([b.name for b in self.blocks], [b.size for b in self.blocks])
         self._coef = np.flatnonzero(names == "coef")
         self._location = np.r_[np.flatnonzero(names == "centre"), self._coef]
@@ -121,15 +123,15 @@ class PosteriorTarget(Target):
         width = self._model.location_width(shapes)[0]
         return float(min(crowding ** (1 / 3), 0.5) * min(width**2 + 2 * crowding, 1))
 
-    def weak_directions(self, normal: Normal, threshold: float) -> FloatArray:
+    def weak_directions(self, normal: Normal) -> FloatArray:
         """Pick rows of whitened X whose locations few events hold, or none.
 
         This is a pivoted Gram–Schmidt on the rows' locations, under the normal. It
-        stops when no location has an sd above ``threshold`` scales.
+        stops when no location has an sd above `_WEAK` scales.
         """
         posterior, coef = self.posterior, self._coef
         scale = posterior.parameters(normal.mean[:, None])[0].scale / posterior.unit
-        factor = normal.factor[np.ix_(coef, coef)] / (scale * threshold)
+        factor = normal.factor[np.ix_(coef, coef)] / (scale * _WEAK)
         # A row's length bounds its sd, and is quicker to find.
         least = np.linalg.norm(factor, 2) ** -2 if len(factor) else np.inf
         rows = np.vstack(
@@ -150,29 +152,27 @@ class PosteriorTarget(Target):
             left -= np.outer(left @ left[row], left[row] / variance[row])
         directions = np.zeros((len(picked), self.dimension))
         directions[:, coef] = rows[picked]
-        return directions
+        return directions[:, self.n_scalars :]
 
     def _centred_rows(self) -> Iterator[FloatArray]:
         for rows, _ in self.posterior.likelihood.whitened_rows():
             yield rows - self.posterior.event_mean
 
-    def hidden_mass(self, normal: Normal) -> str | None:
-        """Look for a scale that only its prior holds, and for a second mode.
+    def may_have_other_modes(self, normal: Normal) -> bool:
+        """Look for a mode at the opposite skew, which errors with two peaks give.
 
-        Errors with two peaks give the skew a mode on each side of 0. About a single
-        mode, the density would fall four times as far to the opposite skew as to none.
+        About a single mode, the density would fall four times as far to the opposite
+        skew as to none.
         """
-        if self._has_vague_scale(normal):
-            return "only the prior bounds the scale"
-        if len(self._skew):
-            points = np.repeat(normal.mean[:, None], 3, axis=1)
-            points[self._skew] *= [1, 0, -1]
-            here, symmetric, opposite = self(points)
-            if here - symmetric > 2 and here - opposite < 2 * (here - symmetric):
-                return "the opposite skew may hold a second mode"
-        return None
+        if not len(self._skew):
+            return False
+        points = np.repeat(normal.mean[:, None], 3, axis=1)
+        points[self._skew] *= [1, 0, -1]
+        here, symmetric, opposite = self(points)
+        return bool(here - symmetric > 2 and here - opposite < 2 * (here - symmetric))
 
-    def _has_vague_scale(self, normal: Normal) -> bool:
+    def may_have_plateau(self, normal: Normal) -> bool:
+        """Look for a scale that only its prior bounds."""
         proper = self.posterior.problem.location_prior is not None
         return proper and bool((normal.factor.diagonal()[self._spread] > _VAGUE).any())
 
@@ -187,7 +187,7 @@ class PosteriorTarget(Target):
         if not len(self._skew):
             return np.inf
         edges, (skew,) = points[:, :4].copy(), self._skew
-        edges[skew] = *weighted_quantiles(points[skew], weight, _EDGES), -2, 2
+        edges[skew] = *weighted_quantiles(points[[skew]], weight, _EDGES)[0], -2, 2
         shapes = self.posterior.parameters(edges)[0].shapes
         room = self._model.location_width(shapes) ** 2
         if room.min() >= _THIN:
@@ -195,7 +195,7 @@ class PosteriorTarget(Target):
         each = self.n_events * room[:2].min() / 4 / len(self._location)
         return float(each * np.sqrt(max(len(self._coef) / _STEEP, 1)))
 
-    def grid(self, normal: Normal) -> Grid | None:
+    def grid(self, normal: Normal) -> Grid | str:
         """Grid the shapes, and the scale too where the linear coordinates would bend.
 
         They bend a prior that holds the scale or many coefficients, and a shape that
@@ -205,18 +205,18 @@ class PosteriorTarget(Target):
         proper = posterior.problem.location_prior is not None
         held = proper and posterior.n_coef > max(self.n_events / 2, _FEW_COEFFICIENTS)
         if not posterior.is_location_scale or (held and posterior.n_coef > _MOST_HELD):
-            return None
+            return "the model offers no grid"
         shapes, _ = model.constrain(np.zeros((posterior.n_shapes, 2)), np.r_[1.0, 2.0])
         tied = np.ptp(shapes, axis=1).any() and posterior.problem.X.size < _SMALL
         fixed = model.fixed_scale is not None
-        if not (held or tied or fixed or self._has_vague_scale(normal)):
-            grid = grow(Propagation(posterior, pinned=False), normal)
-            if grid is not None:
+        if not (held or tied or fixed or self.may_have_plateau(normal)):
+            grid = Propagation(posterior, pinned=False).grid(normal)
+            if not isinstance(grid, str):
                 best = grid.normals.log_density.argmax()
                 sd = np.linalg.norm(grid.normals.root[best, 0])
                 if not proper or sd < _VAGUE * grid.normals.mean[best, 0]:
                     return grid
-        return grow(Propagation(posterior, pinned=True), normal)
+        return Propagation(posterior, pinned=True).grid(normal)
 
     def roughness(self, points: FloatArray) -> FloatArray | None:
         """Return each row's third differences."""

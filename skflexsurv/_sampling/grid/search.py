@@ -1,77 +1,89 @@
-"""A grid of forms that covers the posterior, found by walking out from its centre."""
+"""A grid that covers the target, found by walking out from its centre."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from skflexsurv._sampling.grid.sites import Conditionals
-from skflexsurv._sampling.laplace import triangular
 from skflexsurv._sampling.target import Normal
 from skflexsurv._typing import FloatArray
 
 DEPTH = 8.0  # the grid ends where the log density has fallen by this much
 
-# The first step in sds, and the longest near 0.
-_SKEW_STEPS = (1.0, 0.3)
-_OTHER_STEPS = (1.5, 1.0)
 _MOST_STEPS = 40
 _USUAL_NODES = 14  # along an axis
-_LARGEST = 1e7  # entries of all the roots; walkers are quicker than a larger grid
-_PAST_SYMMETRY = 0.55
+_LARGEST = 1e7  # entries of all the roots; chains are quicker than a larger grid
 _SURPRISE = 1.5  # sds by which a step may miss; a spline then does far better
+_LEVEL = 0.25  # a walk whose log density has changed less is taking too short steps
 
 
-class Grid(NamedTuple):
-    """The nodes along each axis of the free form, and their product's normals."""
+class Axis(NamedTuple):
+    """How to walk along one of the target's first coordinates."""
 
-    axes: list[FloatArray]
-    normals: Conditionals
-    from_linear: Any
+    first_step: float = 1.5  # in sds
+    longest_step: float = 1.0  # near 0; further out, in proportion to the distance
+    reach: float = -np.inf  # each way, the walk goes this far past 0 whatever it finds
 
 
-def grow(propagation: Any, normal: Normal) -> Grid | None:
-    """Return None if it is too large, or its normals fail somewhere that matters."""
-    if _USUAL_NODES**propagation.n_held * len(normal.mean) ** 2 > _LARGEST:
-        return None
-    line = propagation.settle(propagation.first_guess(normal), -np.inf)
-    if line is None:
-        return None
+class Fitter(Protocol):
+    """Fits normals to a target, in *linear* coordinates, with its first ones held."""
+
+    axes: list[Axis]
+
+    def to_linear(self, points: FloatArray) -> FloatArray:
+        """Return the linear coordinates of the target's points."""
+
+    def first_guess(self, normal: Normal) -> Conditionals:
+        """Return a start at the normal's mean."""
+
+    def moved(
+        self, state: Conditionals, held: FloatArray, guess: FloatArray
+    ) -> Conditionals:
+        """Return a start at other nodes, given a guess at their means."""
+
+    def settle(self, state: Conditionals, floor: float) -> Conditionals | None:
+        """Converge, or return None. Nodes below ``floor`` may stay rough."""
+
+
+def grow(fitter: Fitter, normal: Normal) -> tuple[list[FloatArray], Conditionals] | str:
+    """Return the nodes along each axis and all their normals, or why there are none."""
+    if _USUAL_NODES ** len(fitter.axes) * len(normal.mean) ** 2 > _LARGEST:
+        return "the grid would be too large"
+    failure = "the grid's normals did not settle"
+    if (line := fitter.settle(fitter.first_guess(normal), -np.inf)) is None:
+        return failure
     axes: list[FloatArray] = []
-    # The pivot comes last, and carries a whole line of the other parameter with it.
-    for axis in reversed(range(propagation.n_held)):
-        above = _walk(propagation, line, normal, axis, 1)
-        below = above and _walk(propagation, line, normal, axis, -1)
+    # Each walk carries along the whole line of nodes that the one before it found.
+    for axis in reversed(range(len(fitter.axes))):
+        above = _walk(fitter, line, normal, axis, 1)
+        below = above and _walk(fitter, line, normal, axis, -1)
         if not (above and below):
-            return None
+            return failure
         states = [*reversed(below), line, *above]
-        axes.insert(0, np.array([state.free[0, axis] for state in states]))
+        axes.insert(0, np.array([state.held[0, axis] for state in states]))
         line = Conditionals.join(states, keep_sites=axis > 0)
-    if propagation.pinned:
-        line = replace(line, mean=line.mean[:, 1:], root=triangular(line.root[:, 1:]))
-    return Grid(axes, line, propagation.from_linear)
+    return axes, line
 
 
 def _walk(
-    propagation: Any, state: Conditionals, normal: Normal, axis: int, sign: int
+    fitter: Fitter, state: Conditionals, normal: Normal, axis: int, sign: int
 ) -> list[Conditionals] | None:
     """Follow the normals one way along an axis, until they hold no more mass."""
     sd = float(np.linalg.norm(normal.factor[axis]))
     nudge = 1e-3 * normal.factor @ normal.factor[axis] / sd
-    here, ahead = propagation.to_linear(
-        np.column_stack([normal.mean, normal.mean + nudge])
-    ).T
-    drift = (ahead - here) / nudge[axis]
-    is_skew = propagation.has_skew and axis == 0
-    first, longest = _SKEW_STEPS if is_skew else _OTHER_STEPS
-    step, floor, found = first * sd, state.log_density.max() - DEPTH, []
+    ends = fitter.to_linear(np.column_stack([normal.mean, normal.mean + nudge]))
+    drift = (ends[:, 1] - ends[:, 0]) / nudge[axis]  # of the means, along the axis
+    first, longest, reach = fitter.axes[axis]
+    step, found = first * sd, []
+    start = top = height = state.log_density.max()
+    at = peak = state.held[0, axis]
     for _ in range(_MOST_STEPS):
-        height = state.log_density.max()
-        step = min(step, longest * max(1, abs(state.free[0, axis]) / 1.5))
-        free = state.free.copy()
-        free[:, axis] += sign * step
-        guess = propagation.moved(state, free, state.mean + sign * step * drift)
-        new = propagation.settle(guess, floor)
+        step = min(step, longest * max(1, abs(at) / 1.5))
+        held, floor = state.held.copy(), top - DEPTH
+        held[:, axis] += sign * step
+        guess = fitter.moved(state, held, state.mean + sign * step * drift)
+        new = fitter.settle(guess, floor)
         # A node far down a cliff would be hard to settle, and to interpolate from.
         fell = new is None or new.log_density.max() + DEPTH < floor < height
         if fell and step > min(sd, longest) / 5:
@@ -79,18 +91,18 @@ def _walk(
             continue
         if new is None:
             break
-        best = new.log_density.argmax()
-        # Sites are as long as the data, and only a later axis would start from them.
+        # Sites are as long as the data, and only a later walk would start from them.
         found.append(new if axis else replace(new, sites=[]))
-        # Errors with two peaks give the skew a mode on each side of a deep valley at 0.
-        beyond = not is_skew or sign * free[0, axis] > _PAST_SYMMETRY
-        if beyond and new.log_density[best] < min(floor, height):
+        best, at = new.log_density.argmax(), held[0, axis]
+        if sign * at > reach and new.log_density[best] < min(floor, height):
             return found
-        floor = max(floor, new.log_density[best] - DEPTH)
-        drift, state = (new.mean - state.mean) / (sign * step), new
+        height, drift = new.log_density[best], (new.mean - state.mean) / (sign * step)
+        state, (top, peak) = new, max((top, peak), (height, at))
         miss = np.linalg.solve(new.root[best], (new.mean - guess.mean)[best])
-        step *= np.clip(np.sqrt(_SURPRISE / np.linalg.norm(miss)), 0.7, 1.3)
-        if (depth := floor + DEPTH - new.log_density[best]) > DEPTH:
+        most = 2.5 if abs(height - start) < _LEVEL and len(found) > 1 else 1.3
+        step *= np.clip(np.sqrt(_SURPRISE / np.linalg.norm(miss)), 0.7, most)
+        if (depth := top - height) > DEPTH:
             # As far as it can go without running into a mode of the first one's width.
-            step = sd * max(np.sqrt(2 * depth) - np.sqrt(2 * DEPTH), first)
-    return found if state.log_density.max() < floor else None
+            width = abs(at - peak) / np.sqrt(2 * depth)
+            step = width * max(np.sqrt(2 * depth) - np.sqrt(2 * DEPTH), first)
+    return found if height < top - DEPTH else None

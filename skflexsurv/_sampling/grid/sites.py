@@ -1,5 +1,6 @@
 """Quadratics that stand in for log factors, each a function of one projection."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, Self
@@ -8,14 +9,14 @@ import numpy as np
 
 from skflexsurv._typing import FloatArray
 
-N_NODES = 10
+N_ABSCISSAE = 10
 
 _SPLITS = np.linspace(-4, 4, 321)
 _LEAST_VARIANCE = 0.05  # the most that one sweep narrows a projection
 
 
 class Sites(NamedTuple):
-    """Slope at the mean and minus the curvature, each of shape (forms, rows)."""
+    """Slope at the mean and minus the curvature, each of shape (nodes, rows)."""
 
     slope: FloatArray
     precision: FloatArray
@@ -23,23 +24,23 @@ class Sites(NamedTuple):
 
 @dataclass(frozen=True)
 class Conditionals:
-    """A normal in the linear coordinates for each of several forms.
+    """A normal in the linear coordinates for each of several nodes.
 
     Attributes
     ----------
-    free : ndarray of shape (forms, names)
-    mean : ndarray of shape (forms, coordinates)
-    root : ndarray of shape (forms, coordinates, coordinates)
+    held : ndarray of shape (nodes, axes)
+    mean : ndarray of shape (nodes, coordinates)
+    root : ndarray of shape (nodes, coordinates, coordinates)
         The covariance is ``root @ root.T``.
     sites : list of Sites
         One for each shard, then one for all that depends on the scale alone.
-    log_density : ndarray of shape (forms,)
-        The marginal density of ``free``, up to a constant.
-    log_cost : ndarray of shape (forms,)
+    log_density : ndarray of shape (nodes,)
+        The marginal density of ``held``, up to a constant.
+    log_cost : ndarray of shape (nodes,)
         The proposals from the normal that one effective draw would take, roughly.
     """
 
-    free: FloatArray
+    held: FloatArray
     mean: FloatArray
     root: FloatArray
     sites: list[Sites]
@@ -48,16 +49,30 @@ class Conditionals:
 
     @classmethod
     def join(cls, parts: list[Self], keep_sites: bool) -> Self:
-        """Put the forms end to end."""
+        """Put the nodes end to end."""
         groups = zip(*(part.sites for part in parts if keep_sites), strict=True)
         return cls(
-            np.vstack([part.free for part in parts]),
+            np.vstack([part.held for part in parts]),
             np.vstack([part.mean for part in parts]),
             np.vstack([part.root for part in parts]),
             [Sites(*np.concatenate(group, axis=1)) for group in groups],
             np.hstack([part.log_density for part in parts]),
             np.hstack([part.log_cost for part in parts]),
         )
+
+
+class Grid(NamedTuple):
+    """The nodes along each axis, and the normals at all their combinations.
+
+    ``from_linear(held, linear)`` gives the target's points, and the log Jacobian of the
+    map from them. ``curved`` holds, one a row, the combinations of the linear
+    coordinates on which the others may depend more than the normals say.
+    """
+
+    axes: list[FloatArray]
+    normals: Conditionals
+    from_linear: Callable[[FloatArray, FloatArray], tuple[FloatArray, FloatArray]]
+    curved: FloatArray
 
 
 @cache
@@ -71,7 +86,7 @@ def _split_rules() -> FloatArray:
     half = (8 - _SPLITS[:, None]) / 2
     x = _SPLITS[:, None] + half * (roots + 1)
     mass = half * lengths * np.exp(-x * x / 2) / np.sqrt(2 * np.pi)
-    powers = (x - x[:, :1])[..., None] ** np.arange(N_NODES // 2)
+    powers = (x - x[:, :1])[..., None] ** np.arange(N_ABSCISSAE // 2)
     basis = np.linalg.qr(np.sqrt(mass)[..., None] * powers).Q
     nodes, vectors = np.linalg.eigh(basis.mT @ (x[..., None] * basis))
     weights = mass.sum(axis=1, keepdims=True) * vectors[:, 0] ** 2
@@ -84,8 +99,8 @@ class Projections:
 
     Attributes
     ----------
-    mean, sd : ndarray of shape (forms, rows)
-    nodes : ndarray of shape (nodes, forms, rows)
+    mean, sd : ndarray of shape (nodes, rows)
+    abscissae : ndarray of shape (abscissae, nodes, rows)
     """
 
     def __init__(self, mean: FloatArray, sd: FloatArray) -> None:
@@ -93,7 +108,7 @@ class Projections:
         split = np.rint(place.clip(0, len(_SPLITS) - 1)).astype(np.intp)
         self._standard, self._weight = _split_rules().take(split, axis=2, mode="clip")
         self._away = sd * self._standard
-        self.mean, self.sd, self.nodes = mean, sd, mean + self._away
+        self.mean, self.sd, self.abscissae = mean, sd, mean + self._away
 
     def match(
         self, sites: Sites, log_factor: FloatArray, damping: FloatArray, sign: float = 1
@@ -117,11 +132,11 @@ class Projections:
         ratio -= peak
         np.exp(ratio, out=ratio)
         tilted = ratio * self._weight
-        total, square = tilted.sum(axis=0), np.einsum("qfr,qfr->fr", tilted, ratio)
+        total, square = tilted.sum(axis=0), np.einsum("anr,anr->nr", tilted, ratio)
         tilted *= self._standard
         mean = tilted.sum(axis=0) / total
-        variance = np.einsum("qfr,qfr->fr", tilted, self._standard) / total - mean**2
-        gain = 1 / np.maximum(variance, _LEAST_VARIANCE)
+        variance = np.einsum("anr,anr->nr", tilted, self._standard) / total - mean**2
+        gain = 1 / np.maximum(variance, (mean**2 / 4).clip(_LEAST_VARIANCE, 1))
         rate = damping[:, None] / (power * self.sd)
         moved = Sites(
             sites.slope + rate * gain * mean,

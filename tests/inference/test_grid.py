@@ -1,29 +1,27 @@
-"""The normals on the grid of forms, and what samples from them."""
+"""The normals on the grid, and what samples from them."""
 
 import numpy as np
 import pytest
 from scipy import special, stats
 
-from skflexsurv import BayesianTwoPieceAFT, BayesianTwoPieceRegressor
+from skflexsurv import BayesianTwoPieceAFT, BayesianTwoPieceRegressor, make_target
 from skflexsurv._model.inference.target import PosteriorTarget
 from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._progress import Progress
-from skflexsurv._sampling.grid.proposal import Slices
+from skflexsurv._sampling.grid.coordinates import GridCoordinates
 from skflexsurv._sampling.grid.search import DEPTH
 from skflexsurv._sampling.grid.sites import Projections, Sites
-from skflexsurv._sampling.importance.proposal import GuardedStudent
-from skflexsurv._sampling.importance.spikes import Spiked
-from skflexsurv._sampling.importance.weights import Weighted
 from skflexsurv._sampling.laplace import approximate
-from skflexsurv._sampling.mcmc.walking import _prolong
+from skflexsurv._sampling.transport.proposal import Defensive, Proposal
+from skflexsurv._sampling.weights import Weighted
 from skflexsurv.datasets import make_two_piece_survival
 
 
 @pytest.mark.parametrize("mean", [-2.5, -0.4, 0.0, 0.7])
-def test_a_site_matches_the_moments_behind_a_hard_wall(mean):
+def test_a_site_matches_the_moments_behind_a_hard_boundary(mean):
     z = Projections(np.array([[mean]]), np.array([[2.0]]))
-    wall = np.where(z.nodes < 0, 0, -np.inf)
-    site, (log_mass, log_cost) = z.match(Sites(*np.zeros((2, 1, 1))), wall, np.ones(1))
+    step = np.where(z.abscissae < 0, 0, -np.inf)
+    site, (log_mass, log_cost) = z.match(Sites(*np.zeros((2, 1, 1))), step, np.ones(1))
 
     expected = stats.truncnorm(-np.inf, -mean / 2, mean, 2)
     variance = 1 / (1 / 4 + site.precision.item())
@@ -34,14 +32,14 @@ def test_a_site_matches_the_moments_behind_a_hard_wall(mean):
 
 
 @np.errstate(all="ignore")
-def test_the_grid_has_the_skews_marginal_density_up_to_the_wall():
+def test_the_grid_has_the_skews_marginal_density_up_to_the_boundary():
     rng = np.random.default_rng(0)
     x = rng.normal(size=25)
     y = x - rng.gamma(3, size=25)
     model = BayesianTwoPieceRegressor(family="normal", n_draws=10, random_state=0)
     problem = model.fit(x[:, None], y)._fit.problem
     posterior = PosteriorTarget(LogPosterior(problem, None, Progress()))
-    (free,), normals, _ = posterior.grid(approximate(posterior))
+    (free,), normals, *_ = posterior.grid(approximate(posterior))
     skews = np.sin(np.pi * (special.ndtr(free) - 0.5))
 
     # The scale integrates out, which leaves a sum over a lattice of lines.
@@ -60,33 +58,33 @@ def test_the_grid_has_the_skews_marginal_density_up_to_the_wall():
 
 @pytest.mark.parametrize("family", ["normal", "laplace", "student_t"])
 @np.errstate(all="ignore")
-def test_slices_foretell_their_efficiency_at_a_wall(family):
+def test_the_grid_predicts_its_efficiency_at_the_boundary(family):
     X, y = make_two_piece_survival(120, 8, skew=0.8, random_state=0)
     model = BayesianTwoPieceAFT(family=family, random_state=0).fit(X, y)
     assert np.mean(model.posterior_["skew"] > 0.99) > 0.02
     posterior = PosteriorTarget(LogPosterior(model._fit.problem, None, Progress()))
     grid = posterior.grid(approximate(posterior))
-    slices = Slices(posterior, grid, np.empty((0, 8)))
-    points, log_density = slices.sample(30_000, np.random.default_rng(0))
-    log_weight = np.fmax(posterior(points) - log_density, -np.inf)
-    assert 0.5 < Weighted(points, log_weight).efficiency / slices.efficiency < 2
+    grid = GridCoordinates(posterior, grid, np.empty((0, 8)), for_proposals=True)
+    z, log_density = Proposal.initial(grid).sample(30_000, np.random.default_rng(0))
+    assert 0.5 < Weighted(z, grid(z) - log_density).efficiency / grid.efficiency < 2
 
 
-def test_spiked_draws_follow_their_density():
-    points, log_density = Spiked(GuardedStudent(4, 10, 0.02), 2).sample(
-        200_000, np.random.default_rng(0)
-    )
-    # Mostly beyond the body's reach, in the second spike.
+def test_draws_with_cauchy_tails_follow_their_density():
+    base = Defensive(4, 10, 0.02, n_weak=2)
+    points = base.sample(200_000, np.random.default_rng(0))
+    log_density = base.log_density(points)
+    # Mostly beyond the body's reach, in the second Cauchy direction.
     other = stats.norm([0, 8, 0, 0], [0.8, 6, 0.8, 0.8]).logpdf(points.T).sum(axis=1)
     ratio = np.exp(other - log_density)
     assert abs(ratio.mean() - 1) < 4.5 * ratio.std() / np.sqrt(len(ratio)) < 0.15
 
 
-@pytest.mark.parametrize("share", [0.25, 0.5, 0.75])
-def test_prolonged_runs_stay_even_and_in_each_walkers_order(share):
-    walker, when = np.divmod(np.arange(600) / 60, 1)
-    earlier = walker + (1 - share) * when
-    later = walker + (1 - share) + share * when
-    joined = _prolong(earlier[None], later[None], share, count=10)[0]
-    np.testing.assert_allclose(joined, walker + when, atol=1 / 60)
-    assert (np.diff(joined) > 0).all()
+@pytest.mark.parametrize("n_columns", [0, 2])
+@pytest.mark.filterwarnings("ignore::skflexsurv.TiedTimesWarning")
+def test_the_grid_settles_on_many_rows_tied_at_the_boundary(n_columns):
+    X, y = make_two_piece_survival(1500, 2, random_state=0)
+    months = np.ceil(y["time"] / np.median(y["time"]))
+    y = make_target(time=months.clip(max=6), event=y["event"] & (months <= 6))
+    model = BayesianTwoPieceAFT(location_features=[*range(n_columns)], random_state=0)
+    assert model.fit(X, y).skew_ < -0.99
+    assert model.diagnostics_.route[-1][0] == "grid importance sampling"

@@ -11,30 +11,28 @@ from skflexsurv._typing import FloatArray, IntArray
 
 _KNOTS = np.arange(-3.0, 4.0)
 _LEVELS = ndtr(_KNOTS[1:] - 0.5)  # the inner knots' slopes are spacings of these
-_LEAST_SLOPE = 0.1
+_LEAST_SLOPE = 0.1  # quantiles of repeated points can all but tie
 _LEAST_TAIL_SLOPE = 0.6  # a tail that is too short hides the evidence against it
 
 
 def weighted_quantiles(
-    values: FloatArray, weight: FloatArray, levels: FloatArray
+    rows: FloatArray, weight: FloatArray, levels: FloatArray
 ) -> FloatArray:
-    """Interpolate quantiles; unlike NumPy's weighted ones, they seldom tie."""
-    order = np.argsort(values)
-    weight = weight[order]
-    return np.interp(levels, np.cumsum(weight) - weight / 2, values[order])
+    """Interpolate each row's quantiles; unlike NumPy's, they seldom tie."""
+    result = np.empty((len(rows), len(levels)))
+    for row, order, out in zip(rows, np.argsort(rows), result, strict=True):
+        out[:] = np.interp(
+            levels, weight[order].cumsum() - weight[order] / 2, row[order]
+        )
+    return result
 
 
 @dataclass(frozen=True)
-class Warp:
-    """One map a row: its slope is linear between unit knots and level beyond them."""
+class Splines:
+    """One quadratic spline a row, with unit knots and straight tails."""
 
     median: FloatArray  # (rows,)
     slopes: FloatArray  # (rows, knots)
-
-    @classmethod
-    def identity(cls) -> Self:
-        """Return the warp of no rows."""
-        return cls(np.empty(0), np.empty((0, len(_KNOTS))))
 
     @classmethod
     def fit(
@@ -44,20 +42,15 @@ class Warp:
 
         ``blur`` is the error in the rows' own position: no edge is made sharper.
         """
-        levels = np.append(_LEVELS, 0.5)
-        quantiles = np.reshape(
-            [weighted_quantiles(row, weight, levels) for row in values],
-            (-1, len(levels)),
-        )
+        quantiles = weighted_quantiles(values, weight, np.append(_LEVELS, 0.5))
         log_slopes = np.log(np.diff(quantiles[:, :-1]).clip(_LEAST_SLOPE))
         # A spacing that holds n points has a log with variance 1 / n.
         signal = log_slopes**2 @ (ess * np.diff(_LEVELS))
         trust = 1 - log_slopes.shape[1] / np.maximum(signal, log_slopes.shape[1])
         inner = np.hypot(np.exp(trust[:, None] * log_slopes), blur)
         tails = inner[:, [0, -1]].clip(_LEAST_TAIL_SLOPE)
-        return cls(
-            trust * quantiles[:, -1], np.column_stack([tails[:, 0], inner, tails[:, 1]])
-        )
+        slopes = np.column_stack([tails[:, 0], inner, tails[:, 1]])
+        return cls(trust * quantiles[:, -1], slopes)
 
     def __len__(self) -> int:
         return len(self.median)
@@ -72,13 +65,11 @@ class Warp:
         new_slope = slope + bend * away
         return value + away * (slope + new_slope) / 2, new_slope, bend
 
-    def inverse(self, warped: FloatArray) -> tuple[FloatArray, FloatArray]:
+    def inverse(self, values: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return the standard values, and the map's slope there."""
-        values = self._pieces[1, :, 1:, None]
-        knot, value, slope, bend = self._pieces_at(
-            (warped[:, None] >= values).sum(axis=1)
-        )
-        rise = warped - value
+        piece = (values[:, None] >= self._pieces[1, :, 1:, None]).sum(axis=1)
+        knot, value, slope, bend = self._pieces_at(piece)
+        rise = values - value
         new_slope = np.sqrt(slope**2 + 2 * bend * rise)
         return knot + 2 * rise / (slope + new_slope), new_slope
 
@@ -90,11 +81,7 @@ class Warp:
         values += (self.median - values[:, len(_KNOTS) // 2])[:, None]
         knot = np.maximum(np.arange(-1, len(_KNOTS)), 0)
         pieces = np.zeros((4, len(self), len(knot)))
-        pieces[0], pieces[1], pieces[2] = (
-            _KNOTS[knot],
-            values[:, knot],
-            self.slopes[:, knot],
-        )
+        pieces[0], pieces[1:3] = _KNOTS[knot], [values[:, knot], self.slopes[:, knot]]
         pieces[3, :, 1:-1] = np.diff(self.slopes)
         return pieces
 

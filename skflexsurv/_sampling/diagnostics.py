@@ -1,0 +1,123 @@
+"""What a sampler must reach, how that is judged, and what it returns."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri, softmax
+
+from skflexsurv._typing import BoolArray, FloatArray, IntArray
+
+RELIABLE_K = 0.7  # above this, importance weights converge too slowly to be trusted
+
+_FEWEST_CHECKED = 1000  # the ESS of fewer draws is too noisy to judge by
+_MOST_CHECKED = (
+    1000  # entries of one vector; more are mixtures of far fewer coordinates
+)
+_CHAINS = 4
+_MARGIN = 1.6  # by which an estimate of the ESS can fall short of the ESS
+
+
+def effective_size(chains: FloatArray, method: str) -> FloatArray:
+    """Return the ESS of each array of shape (chain, draw)."""
+    from arviz_stats.base import array_stats  # slow to import: it loads matplotlib
+
+    return array_stats.ess(chains, method=method)
+
+
+def pareto_k(ratios: FloatArray) -> FloatArray:
+    """Estimate the tail shape of each row of ratios, reordering it; NaN if it is flat.
+
+    The tail, the fit (Zhang and Stephens, 2009) and the shrinkage towards 0.5 are those
+    of Pareto smoothed importance sampling (Vehtari et al., 2024). Given ``b = -k / σ``,
+    the likeliest k is ``mean(log(1 - b x))``; b is averaged over a grid by likelihood.
+    """
+    n = ratios.shape[1]
+    size = int(min(3 * np.sqrt(n), n / 5))
+    ratios.partition(n - size - 1, axis=1)
+    x = np.sort(ratios[:, n - size :], axis=1) - ratios[:, [-size - 1]]
+    count = 30 + math.isqrt(size)
+    b = 1 - np.sqrt(count / (np.arange(count) + 0.5))
+    b = b / (3 * x[:, [int(size / 4 + 0.5) - 1]]) + 1 / x[:, -1:]
+    k = np.column_stack([np.log1p(-at[:, None] * x).mean(axis=1) for at in b.T])
+    b = np.vecdot(b, softmax(size * (np.log(-b / k) - k), axis=1))
+    return (np.log1p(-b[:, None] * x).sum(axis=1) + 10 * 0.5) / (size + 10)
+
+
+class Shortfall(NamedTuple):
+    """A parameter whose bulk ESS is only ``share`` of the goal."""
+
+    share: float
+    name: str
+    column: int
+
+
+@dataclass(frozen=True)
+class Goal:
+    """``n_draws`` draws, with a bulk ESS of a quarter of that in every parameter."""
+
+    n_draws: int
+
+    @property
+    def n_chains(self) -> int:
+        """Four chains, if they divide the draws evenly and leave each some length."""
+        return math.gcd(self.n_draws, _CHAINS if self.n_draws >= 40 else 1)
+
+    @property
+    def n_sampled(self) -> int:
+        """The draws that a sampler is to make and check, before `thin`."""
+        return max(self.n_draws, _FEWEST_CHECKED)
+
+    def thin(self, points: FloatArray) -> FloatArray:
+        """Keep ``n_draws``, evenly spaced, which cannot lower the ESS for each."""
+        return points[:, np.arange(self.n_draws) * points.shape[1] // self.n_draws]
+
+
+def find_shortfall(
+    report: dict[str, FloatArray], repeats: IntArray | None = None
+) -> Shortfall | None:
+    """Return a parameter whose bulk ESS is under a quarter of its draws, if any is.
+
+    ``repeats`` says that the draws are independent points, each repeated so often.
+    """
+    for name, values in report.items():
+        values = np.atleast_2d(values)
+        stride, size = -(-len(values) // _MOST_CHECKED), values.shape[1]
+        values = values[::stride]
+        # An aliased column stays at zero.
+        columns = np.flatnonzero(values.any(axis=1) & _in_doubt(values, repeats))
+        if len(columns):
+            chains = values[columns].reshape(len(columns), math.gcd(size, _CHAINS), -1)
+            share = 4 * np.nan_to_num(effective_size(chains, "bulk")) / size
+            share[np.ptp(chains, axis=(1, 2)) == 0] = 0  # arviz gives these full marks
+            if share.min() < 1:
+                return Shortfall(
+                    float(share.min()), name, stride * columns[share.argmin()]
+                )
+    return None
+
+
+def _in_doubt(values: FloatArray, repeats: IntArray | None) -> BoolArray:
+    """Tell which rows need their ESS estimated, which is slow.
+
+    For repeated points, draws / ESS is the mean of repeats × normal score².
+    """
+    if repeats is None or values.shape[1] < 2 * _FEWEST_CHECKED:
+        return np.full(len(values), True)
+    by_draw = np.repeat(repeats, repeats)
+    squares = ndtri((np.arange(len(by_draw)) + 0.5) / len(by_draw)) ** 2
+    # No parameter is worse than one whose most extreme ranks are repeated most.
+    if _MARGIN * np.mean(np.sort(by_draw) * np.sort(squares)) < 4:
+        return np.full(len(values), False)
+    return _MARGIN * (by_draw[values.argsort(axis=1)] * squares).mean(axis=1) >= 4
+
+
+class Sample(NamedTuple):
+    """Equally weighted draws, chains end to end, and the log normalising constant."""
+
+    points: FloatArray
+    log_evidence: float
+    log_evidence_error: float
+    shortfall: Shortfall | None
+    pareto_k: float = math.nan

@@ -1,0 +1,130 @@
+"""Adaptive importance sampling, and resampling.
+
+Each proposal is repeated a number of times whose mean is proportional to its weight.
+The repeats stay adjacent, so that the usual estimate of the ESS sees them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skflexsurv._sampling.diagnostics import RELIABLE_K, Goal, Sample, find_shortfall
+from skflexsurv._sampling.subsampling import find_surrogate
+from skflexsurv._sampling.target import Standardised, Target
+from skflexsurv._sampling.transport.proposal import Proposal
+from skflexsurv._sampling.transport.spline import weighted_quantiles
+from skflexsurv._sampling.weights import Weighted
+
+_CHEAP = 1500  # below this, fixed costs outweigh a few thousand more proposals
+_PILOT = 600  # proposals; twice as many if they are cheap
+_LARGEST_BATCH = 40_000
+_WANTED = 0.55  # ESS for each draw: twice the goal, which resampling dilutes
+_USUAL_EFFICIENCY = 0.7  # of a well-fitted proposal; half of it is worth a refit
+_PROGRESS = 1.5  # the gain in efficiency, over two refits, that justifies a third
+_LEAST_ESS = 100  # from which a pool says where its tails are
+_EDGE, _SPILL = 0.002, 0.005  # see `_has_spread`
+
+
+class Plan(NamedTuple):
+    """When importance sampling refits its proposal, and when it gives up."""
+
+    least_efficiency: float  # the ESS for each proposal, once refits stop helping
+    least_distance: float = 0  # see `Target.boundary_distance`
+    most_refits: int = 8
+    explore: bool = False  # whether to refit until the sample stops spreading
+    budget: int = 50  # proposals for each draw; chains seldom cost more
+
+
+def importance_sample(
+    coordinates: Standardised, plan: Plan, goal: Goal, rng: np.random.Generator
+) -> tuple[Sample | str, Weighted]:
+    """Return draws or the reason for giving up, and the last proposal's points."""
+    target, n_draws = coordinates.target, goal.n_sampled
+    proposal = Proposal.initial(coordinates)
+    surrogate = find_surrogate(coordinates, rng)
+
+    def weigh(size: float) -> Weighted:
+        target.progress.expect(int(size))
+        z, log_density = proposal.sample(int(min(size, _LARGEST_BATCH)), rng)
+        points, log_jacobian = coordinates.place(z)
+        values, noise = (
+            surrogate.estimate(points) if surrogate else (target(points), 0 * z[0])
+        )
+        log_weight = np.fmax(values + noise + log_jacobian - log_density, -np.inf)
+        return Weighted(z, log_weight, points, noise)
+
+    cheap, wanted = target.cost < _CHEAP, _WANTED * n_draws
+    # A predicted efficiency knows of mass that proposals seldom hit. Weights do not.
+    predicted = coordinates.efficiency or 1
+    least_size = max(n_draws * (1.5 if cheap else 1), wanted / predicted)
+    pool = weigh(_PILOT * (1 + cheap) / predicted)
+    spent, earlier, history = len(pool), None, list[float]()
+    while True:
+        distance = target.boundary_distance(pool.points, pool.weight)
+        if distance < plan.least_distance and pool.ess > _LEAST_ESS:
+            return "the sample reaches towards a boundary", pool
+
+        enough = pool.ess >= wanted and len(pool) >= least_size
+        efficiencies = [*history, pool.efficiency]
+        stalled = max(efficiencies[-2:]) < _PROGRESS * max(history[:-1], default=0)
+        fault, mendable = f"{pool.efficiency:.1%} of the proposals counted", not stalled
+        if pool.efficiency >= plan.least_efficiency:
+            fault = ""
+            if plan.explore and _has_spread(pool, earlier, coordinates.n_scalars):
+                fault, mendable = "the sample kept spreading", True
+            elif enough and pool.pareto_k > RELIABLE_K:
+                fault, mendable = f"the weights' Pareto k was {pool.pareto_k:.2f}", True
+            elif enough:
+                sample = resample(target, pool, goal, rng)
+                if sample.shortfall is None:
+                    return sample, pool
+                wanted = 1.5 * pool.ess
+        mendable &= len(history) < plan.most_refits
+        if spent > plan.budget * n_draws or (fault and not mendable):
+            return fault or "its budget was spent", pool
+
+        poor = 2 * pool.efficiency < min(predicted, _USUAL_EFFICIENCY) and not enough
+        if mendable and (fault or poor):
+            # Fit to the last two pools, each counting as much as it is worth.
+            latest = Weighted(pool.z, pool.log_weight + np.log(pool.efficiency))
+            both = earlier + latest if earlier else latest
+            both = both.flattened(coordinates.n_scalars)
+            both = both.truncated(50 + 8 * target.dimension)
+            proposal = Proposal.fit(coordinates, both, both.ess)
+            earlier, history = latest, efficiencies
+            batch = pool = weigh(min(2 * len(pool), n_draws))
+        else:
+            # If a few outsize weights are to blame, the ESS grows faster than the pool.
+            size = np.clip(
+                1.1 * wanted / pool.efficiency,
+                least_size,
+                2 * max(len(pool), least_size),
+            )
+            batch = weigh(max(size - len(pool), _PILOT / 2))
+            pool += batch
+        spent += len(batch)
+
+
+def _has_spread(pool: Weighted, earlier: Weighted | None, n_scalars: int) -> bool:
+    """Tell whether more than `_SPILL` lies beyond where an earlier pool had `_EDGE`.
+
+    Proposals that leave a bent ridge get no weight, so the weights can look perfect
+    while its end is missing. Only the next fit, which follows it further, shows that.
+    """
+    if earlier is None or earlier.ess < _LEAST_ESS:
+        return True
+    levels = np.array([_EDGE, 1 - _EDGE])
+    edges = weighted_quantiles(earlier.z[:n_scalars], earlier.weight, levels)
+    z = pool.z[:n_scalars]
+    beyond = np.vstack([z < edges[:, :1], z > edges[:, 1:]])
+    return bool((beyond @ pool.weight > _SPILL).any())
+
+
+def resample(
+    target: Target, pool: Weighted, goal: Goal, rng: np.random.Generator
+) -> Sample:
+    """Turn weighted points into draws, and judge them."""
+    repeats = pool.repeats(goal.n_sampled, rng)
+    points = np.repeat(pool.points, repeats, axis=1)
+    shortfall = find_shortfall(target.report(points), repeats)
+    return Sample(points, *pool.evidence, shortfall, pool.pareto_k)

@@ -1,1 +1,0 @@
-"""Importance sampling, and the proposals that it learns."""

@@ -1,0 +1,139 @@
+"""Two ways to start chains, and the one loop that runs them to the goal."""
+
+import numpy as np
+from scipy.optimize import brentq
+
+from skflexsurv._sampling.diagnostics import Goal, Sample, find_shortfall
+from skflexsurv._sampling.grid.coordinates import GridCoordinates
+from skflexsurv._sampling.laplace import Laplace
+from skflexsurv._sampling.mcmc.bridge import bridge_evidence
+from skflexsurv._sampling.mcmc.chains import Chains
+from skflexsurv._sampling.subsampling import find_surrogate
+from skflexsurv._sampling.target import Target
+from skflexsurv._sampling.transport.triangular import Transport
+from skflexsurv._sampling.weights import Weighted
+from skflexsurv._typing import FloatArray
+
+_EVALUATIONS_PER_DRAW = (250, 5000)  # the cap, for many units and for few
+_FEW_DIMENSIONS = 12  # up to this, pCN moves are about as quick as Hamiltonian ones
+_MOST_PCN = 30  # moves in a sweep
+_SWEEPS = 5  # of a step in the warm-up
+_DIFFUSE_SD = 3.0  # covers coordinates that are of order 1 before the data are seen
+_TEMPERING_EFFICIENCY = 0.4
+_EXPLORING_ROUNDS = 6
+_BOLDNESS = 0.7  # bolder moves leave chains stuck at a boundary
+
+
+def start_by_tempering(
+    laplace: Laplace, diffuse: bool, rng: np.random.Generator
+) -> Chains:
+    """Carry points from a normal to the target, by adaptive tempered SMC.
+
+    Each step raises the target's power as far as the weights allow, refits the map,
+    resamples, and moves the chains. All the points that they visit are weighted at the
+    next step (Dau and Chopin, 2022). A ``diffuse`` normal covers every mode, and the
+    weights then give each mode its share of the chains.
+    """
+    dimension = laplace.target.dimension
+    rough = diffuse or dimension <= _FEW_DIMENSIONS
+    chains = Chains(laplace, rough * min(2 * dimension, _MOST_PCN), rng)
+    count = _count(laplace.target, 200 if rough else 100)
+    if diffuse:
+        sd = np.maximum(_DIFFUSE_SD / laplace.normal.factor.diagonal(), 1)
+        chains.reference_sd = sd[:, None]
+    z = chains.reference_sd * rng.standard_normal((dimension, count * _SWEEPS))
+    chains.power, visited = 0.0, np.vstack([z, laplace(z)])
+    while chains.power < 1:
+        z = visited[:-1]
+        log_ratio = visited[-1] - chains.log_reference(z)
+        step = _next_step(z, log_ratio, 1 - chains.power)
+        chains.power, pool = min(chains.power + step, 1), Weighted(z, step * log_ratio)
+        transport = Transport.fit(laplace, pool, pool.ess / 2)
+        chains.start(np.repeat(z, pool.repeats(count, rng), axis=1), transport)
+        visited = chains.run(_SWEEPS, tune=True).reshape(len(visited), -1)
+    _refit(chains, visited[:-1], count * _SWEEPS / 2)
+    chains.run(_SWEEPS, tune=True)
+    if rough:
+        _explore(chains)
+    return chains
+
+
+def _next_step(z: FloatArray, log_ratio: FloatArray, most: float) -> float:
+    """Return the power of the ratios that leaves them `_TEMPERING_EFFICIENCY`."""
+    wanted = _TEMPERING_EFFICIENCY * np.isfinite(log_ratio).sum()
+
+    def excess(log_step: float) -> float:
+        return Weighted(z, np.exp(log_step) * log_ratio).ess - wanted
+
+    if excess(np.log(most)) >= 0:
+        return 1.0 * most + 1e-15
+    return float(np.exp(brentq(excess, -740, np.log(most), xtol=0.01)))
+
+
+def start_on_grid(grid: GridCoordinates, rng: np.random.Generator) -> Chains:
+    """Hold the grid's coordinates, which start out right, while the others settle."""
+    misfit = max(-np.log(grid.efficiency or 1), 4)  # about the variance of a log weight
+    chains = Chains(grid, min(int(3 * misfit), _MOST_PCN), rng)
+    chains.least_angle = _BOLDNESS / misfit
+    chains.surrogate = find_surrogate(grid, rng, for_chains=True)
+    thinned = chains.surrogate.thinned if chains.surrogate else grid.target
+    shape = thinned.dimension, _count(thinned, 200)
+    chains.start(rng.standard_normal(shape), Transport([]))
+    chains.run(_SWEEPS, n_held=grid.n_axes)
+    chains.run(_SWEEPS)
+    return chains
+
+
+def run_chains(chains: Chains, goal: Goal) -> Sample:
+    """Extend the chains until they meet the goal, or the cap on their work."""
+    coordinates, n_draws = chains.coordinates, goal.n_sampled
+    target = coordinates.target
+    cap = np.clip(5e6 / target.cost, *_EVALUATIONS_PER_DRAW) * max(n_draws, 4000)
+    sweeps = -(-n_draws // chains.count)
+    kept, total = chains.run(sweeps), sweeps
+    while True:
+        flat = kept.reshape(len(kept), -1)
+        flat = flat[:, np.arange(n_draws) * flat.shape[1] // n_draws]
+        z, points = flat[:-1], coordinates.place(flat[:-1])[0]
+        distance = target.boundary_distance(points, np.full(n_draws, 1 / n_draws))
+        if distance < 1 and not chains.n_pcn:
+            _explore(chains)
+            kept = chains.run(total)
+            continue
+        shortfall = find_shortfall(target.report(points))
+        affordable = (cap - chains.cost) / chains.sweep_cost
+        if shortfall is None or affordable < 0.3 * total:
+            evidence = bridge_evidence(coordinates, z, flat[-1], chains.rng)
+            return Sample(points, *evidence, shortfall)
+        if isinstance(coordinates, Laplace):
+            _refit(chains, z, n_draws / 2 * shortfall.share)
+            chains.run(_SWEEPS, tune=True)
+        growth = np.clip(1.2 / max(shortfall.share, 1e-3) - 1, 0.3, 3)
+        more = int(np.ceil(min(growth * total, affordable)))
+        # Only so many sweeps are stored, evenly spaced over the whole run.
+        stride = max(total // kept.shape[2], 1)
+        kept = np.dstack([kept, chains.run(more)[..., stride - 1 :: stride]])
+        kept, total = kept[..., :: max(kept.shape[2] // (2 * sweeps), 1)], total + more
+
+
+def _explore(chains: Chains) -> None:
+    """Add pCN moves, and let the chains seep into a boundary's neighbourhood."""
+    dimension = chains.coordinates.target.dimension
+    chains.n_pcn = min(2 * dimension, _MOST_PCN)
+    for _ in range(_EXPLORING_ROUNDS):
+        z = chains.run(min(dimension, 20), tune=True)[:-1].reshape(dimension, -1)
+        _refit(chains, z, z.shape[1] / 10)
+
+
+def _refit(chains: Chains, z: FloatArray, ess: float) -> None:
+    """Fit the map to points that the chains visited; they stay where they are."""
+    pool = Weighted(z, np.zeros(z.shape[1]))
+    if chains.n_pcn:
+        pool = pool.flattened(chains.coordinates.n_scalars)
+    transport = Transport.fit(chains.coordinates, pool, max(ess, chains.count))
+    chains.start(chains.state.z, transport)
+
+
+def _count(target: Target, most: int) -> int:
+    """Return enough chains to hide Python's overhead; more only add to the warm-up."""
+    return int(np.clip(500 * most // target.cost, most / 4, most))
