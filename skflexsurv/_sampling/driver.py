@@ -118,7 +118,8 @@ def sample_target(
     The route pairs each stage tried with why it was left; the last has no reason.
     """
     other_modes = target.may_have_other_modes(normal)
-    attempt, route = Attempt(Laplace(target, normal), goal, rng, other_modes), []
+    attempt = Attempt(Laplace(target, normal), goal, rng, other_modes)
+    route: list[tuple[str, str]] = []
     for name, stage in STAGES[sampler].items():
         outcome = stage(attempt)
         if isinstance(outcome, Sample):

@@ -50,6 +50,7 @@ def test_the_cap_warns_and_names_a_remedy(sampler, monkeypatch):
     monkeypatch.setattr(loop, "_EVALUATIONS_PER_DRAW", (1, 1))
     monkeypatch.setattr(loop, "_EXPLORING_ROUNDS", 0)
     monkeypatch.setattr(driver, "_CAP", 1)
+    monkeypatch.setattr(driver, "_HOPELESS", 1)
     X, y = make_two_piece_survival(100, 25, skew=0.9, censoring=0.1, random_state=0)
     model = BayesianTwoPieceAFT(coef_prior="flat", sampler=sampler, random_state=0)
     with pytest.warns(

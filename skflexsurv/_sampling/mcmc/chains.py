@@ -167,10 +167,10 @@ class Chains:
         if self.n_pcn:
             self.state = self._at(self.state.position, with_force=True)
         rng, new, n_steps = self.rng, self.state, self._n_steps
-        step = min(self._step, _TRAJECTORY / n_steps) * rng.uniform(
-            0.8, 1.2, self.count
-        )
-        step[rng.random(self.count) < 0.08] *= 0.3  # frees a chain from a stiff corner
+        # An occasional short step frees a chain from a stiff corner.
+        jitter = np.where(rng.random(self.count) < 0.08, 0.3, 1)
+        jitter *= rng.uniform(0.8, 1.2, self.count)
+        step = min(self._step, _TRAJECTORY / n_steps) * jitter
         cos, sin = np.cos(step), np.sin(step)
         momentum = rng.standard_normal(new.position.shape)
         before = new.log_tempered - _squares(momentum) / 2

@@ -63,8 +63,8 @@ class ConditionalMap:
         ) + 0.05 * variance / size  # keeps logs finite
         log_radius = 0.5 * np.log(squares + 1e-300)
         log_radius -= log_radius @ weight
-        log_width = weighted @ log_radius
-        log_width = _shrunk(log_width[:, None], log_radius**2 @ weight / ess)[:, 0]
+        noise = log_radius**2 @ weight / ess
+        log_width = _shrunk(weighted @ log_radius[:, None], noise)[:, 0]
         residual *= np.exp(-log_width @ features)
 
         covariance = (residual * weight) @ residual.T
