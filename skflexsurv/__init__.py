@@ -15,6 +15,7 @@ from skflexsurv._estimators.two_piece import (
     BayesianTwoPieceAFT,
     BayesianTwoPieceRegressor,
 )
+from skflexsurv._estimators.unwrap import summary
 from skflexsurv._prediction import SurvivalCurve, SurvivalCurves, contrast
 from skflexsurv.exceptions import (
     ImproperPosteriorError,
@@ -46,4 +47,5 @@ __all__ = [
     "make_target",
     "metrics",
     "plotting",
+    "summary",
 ]

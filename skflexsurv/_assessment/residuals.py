@@ -13,6 +13,7 @@ from scipy.special import exprel, ndtri_exp
 from skflexsurv._assessment.passes import (
     ByVariance,
     block_log_likelihood,
+    map_blocks,
     row_statistics,
     tiles,
 )
@@ -23,21 +24,29 @@ from skflexsurv._model.problem import Fit
 from skflexsurv._typing import FloatArray
 
 KINDS = ("cox_snell", "martingale", "deviance", "quantile")
+# Beyond so many rows a plot needs few draws: their error is an eighth of a posterior sd.
+MANY_ROWS, _FEW_DRAWS = 20_000, 64
 
 
 def hazard_bounds(fit: Fit, by_variance: ByVariance, n_jobs: int | None) -> FloatArray:
     """Return the predictive cumulative hazard at each row's bounds, as (rows, 2)."""
-    if fit.problem.observations.background_hazard is not None:
-        raise ValueError(
-            "Residuals need the background hazard over each row's whole follow-up, and "
-            "y has it only at the end. Use case_influence()."
-        )
     return row_statistics(_block_bounds, fit, by_variance, n_jobs)
+
+
+def rough_hazard_bounds(fit: Fit, _: ByVariance, n_jobs: int | None) -> FloatArray:
+    """Return `hazard_bounds` closely enough to draw."""
+    draws = fit.draws[:: max(len(fit.draws) // _FEW_DRAWS, 1)]
+    return map_blocks(_block_bounds, draws, fit.problem, n_jobs)[:, :2]
 
 
 def _block_bounds(
     draws: Draws, X: FloatArray, observations: Observations
 ) -> FloatArray:
+    if observations.background_hazard is not None:
+        raise ValueError(
+            "Residuals need the background hazard over each row's whole follow-up, and "
+            "y has it only at the end. Use case_influence()."
+        )
     unbounded = np.full(len(X), np.inf)
 
     def hazard(bound: FloatArray) -> tuple[FloatArray, FloatArray]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from skflexsurv._data.observations import Observations
+from skflexsurv._nonparametric.kaplan_meier import open_lower_bound
 from skflexsurv._typing import FloatArray, IntArray
 
 _TIED = 1e-8  # predictions this close differ by rounding alone
@@ -55,12 +56,10 @@ def concordance(
     The later row must have entered before the earlier one ends. Without any such pair
     the result is one half.
     """
-    lower, upper = observations.lower, observations.upper
+    floor, upper = open_lower_bound(observations), observations.upper
     early_weight = observations.weight * early_weight
     early = np.flatnonzero((upper < np.inf) & (early_weight > 0))
     early = early[np.argsort(upper[early])]
-    # A censored row lies strictly above its lower bound, an exact one on it.
-    floor = np.where(lower == upper, np.nextafter(lower, -np.inf), lower)
     late = np.argsort(floor)
     stop = np.searchsorted(upper[early], floor[late], side="right")
     start = np.searchsorted(upper[early], observations.entry[late], side="right")

@@ -1,9 +1,10 @@
-"""The Kaplan–Meier estimate, with frequency weights and delayed entry."""
+"""The Kaplan–Meier and Aalen–Johansen estimates, with weights and delayed entry."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from skflexsurv._data.observations import Observations
 from skflexsurv._typing import BoolArray, FloatArray
 
 
@@ -13,8 +14,14 @@ class Steps(NamedTuple):
     times: FloatArray
     values: FloatArray
 
-    def __call__(self, times: FloatArray) -> FloatArray:
+    def __call__(self, times: FloatArray | float) -> FloatArray:
         return np.append(1, self.values)[np.searchsorted(self.times, times, "right")]
+
+
+def open_lower_bound(outcomes: Observations) -> FloatArray:
+    """Return the times that the events lie strictly above, even exact ones."""
+    lower = outcomes.lower
+    return np.where(lower == outcomes.upper, np.nextafter(lower, -np.inf), lower)
 
 
 def kaplan_meier(
@@ -47,3 +54,18 @@ def kaplan_meier(
     return product(events, staying + censored + events), product(
         censored, staying + censored
     )
+
+
+def aalen_johansen(
+    time: FloatArray,
+    event: BoolArray,
+    of_cause: BoolArray,
+    weight: FloatArray,
+    entry: FloatArray,
+) -> Steps:
+    """Return one minus a cause's cumulative incidence: its share of each fall in S."""
+    times, survival = kaplan_meier(time, event, weight, entry)[0]
+    index = np.searchsorted(times, time)
+    events, own = (np.bincount(index, weight * rows) for rows in (event, of_cause))
+    fall = np.diff(survival, prepend=1) * own / np.where(events > 0, events, 1)
+    return Steps(times, 1 + fall.cumsum())

@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from skflexsurv._assessment import residuals
 from skflexsurv._comparison import compare
 from skflexsurv._data.observations import Censoring
 from skflexsurv._nonparametric.kaplan_meier import kaplan_meier
 from skflexsurv._prediction.drawing import axes_or_new
 from skflexsurv._typing import BoolArray, FloatArray
-from skflexsurv.plotting._display import GUIDE, Display, fitted
+from skflexsurv.plotting._display import GUIDE, Display, colours, fitted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,6 +25,7 @@ _MARKERS = "osD^vP<>X*h"
 _STRONG_EVIDENCE = 3.0  # in log Bayes factor (Kass and Raftery, 1995)
 _MAX_ANNOTATED = 5
 _MANY_POINTS = 2_000
+_MOST_UNITS = 100_000  # that counts are written out to
 _RESIDUAL_AXES = {
     "quantile": ("Standard normal quantile", "Quantile residual"),
     "cox_snell": ("Cox–Snell residual", "Cumulative hazard of the residuals"),
@@ -98,8 +100,9 @@ class ComparisonDisplay(Display):
         ax.axhline(0, **GUIDE)
         ax.axvline(0, **GUIDE)
         factors = self.table[["log_pseudo_bayes_factor", "log_bayes_factor"]]
+        palette = colours(len(factors))
         for number, (name, x, y) in enumerate(factors.itertuples()):
-            colour, marker = f"C{number}", _MARKERS[number % len(_MARKERS)]
+            colour, marker = palette[number], _MARKERS[number % len(_MARKERS)]
             if np.isnan(y):
                 ax.axvline(x, color=colour, label=f"{name} (no Bayes factor)")
             else:
@@ -208,27 +211,37 @@ class ResidualDisplay(Display):
         -------
         ResidualDisplay
         """
+        if kind not in _RESIDUAL_AXES:
+            raise ValueError(f"kind must be one of {residuals.KINDS}; got {kind!r}.")
         model = fitted(estimator)
         problem = model._checked_fit().problem
         used = problem.observations.informative
-        residuals = model.residuals(kind)[used]
+        many = len(used) > residuals.MANY_ROWS
+        pass_ = residuals.rough_hazard_bounds if many else residuals.hazard_bounds
+        bounds, rng = model._by_row(pass_)[used], model._derived_rng()
         weight = problem.observations.weight[used]
         censoring = problem.observations.censoring[used]
         exact = censoring == Censoring.EXACT
         if kind == "quantile":
-            order = np.argsort(residuals)
-            share = (np.cumsum(weight[order]) - weight[order] / 2) / weight.sum()
-            return cls(kind, ndtri(share), residuals[order]).plot(ax)
+            # Each unit that a censored row counts needs a draw of its own.
+            count = max(len(weight), min(round(weight.sum()), _MOST_UNITS))
+            share = (np.arange(count) + 0.5) / count
+            units = np.searchsorted(weight.cumsum(), share * weight.sum())
+            values = residuals.residuals(bounds[units], kind, rng)
+            return cls(kind, ndtri(share), np.sort(values)).plot(ax)
+        values = residuals.residuals(bounds, kind, rng)
         if kind == "cox_snell":
             if (~exact & (censoring != Censoring.RIGHT)).any():
                 raise ValueError(
                     "The Cox–Snell plot needs right-censored data. Use kind='quantile'."
                 )
-            x, survival = kaplan_meier(residuals, exact, weight)[0]
+            x, survival = kaplan_meier(values, exact, weight)[0]
             shown = (np.diff(survival, prepend=1) < 0) & (survival > 0)
             return cls(kind, x[shown], -np.log(survival[shown])).plot(ax)
-        predictor = (problem.X @ model.coef_ + model.intercept_)[used]
-        return cls(kind, predictor, residuals, ~exact).plot(ax)
+        predictor = (problem.X[:, : len(model.coef_)] @ model.coef_ + model.intercept_)[
+            used
+        ]
+        return cls(kind, predictor, values, ~exact).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw on ``ax``, or on a new figure."""

@@ -10,23 +10,24 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from skflexsurv._data.messages import name_rows
-from skflexsurv._data.targets import read_bounds
-from skflexsurv._estimators.unwrap import transform_to_final
-from skflexsurv._nonparametric.kaplan_meier import Steps, kaplan_meier
-from skflexsurv._prediction import SurvivalCurves, arguments
+from skflexsurv._prediction import SurvivalCurve, arguments, contrast
 from skflexsurv._prediction.drawing import MAX_LABELLED, Chart, axes_or_new
-from skflexsurv.plotting._display import Display, fitted
+from skflexsurv._typing import FloatArray
+from skflexsurv.plotting._display import (
+    GUIDE,
+    Display,
+    add_legend,
+    draw_band,
+    new_label,
+    survival_curves,
+    tick_ratios,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _ELAPSED_POINTS = 40
-
-
-def _curves(model: Any, X: ArrayLike) -> SurvivalCurves:
-    estimator = fitted(model, survival=True)
-    return estimator.predict_survival_function(transform_to_final(model, X)[1])
+_CONTRAST_POINTS = 60
 
 
 @dataclass(eq=False, repr=False)
@@ -36,7 +37,10 @@ class _ChartDisplay(Display):
 
     def plot(self, ax: Axes | None = None, **line_kwargs: Any) -> Self:
         """Draw on ``ax``, or on a new figure; keywords go to ``Axes.plot``."""
-        return self._drawn_on(self.chart.draw(ax, self.labels, **line_kwargs))
+        ax = self.chart.draw(ax, self.labels, **line_kwargs)
+        if ax.get_legend():
+            add_legend(ax)
+        return self._drawn_on(ax)
 
 
 class SurvivalCurveDisplay(_ChartDisplay):
@@ -97,7 +101,7 @@ class SurvivalCurveDisplay(_ChartDisplay):
         -------
         SurvivalCurveDisplay
         """
-        chart = _curves(estimator, X)._chart(kind, times, level)
+        chart = survival_curves(estimator, X)._chart(kind, times, level)
         return cls(chart, labels).plot(ax, **line_kwargs)
 
 
@@ -144,7 +148,7 @@ class ResidualLifeDisplay(_ChartDisplay):
         -------
         ResidualLifeDisplay
         """
-        curves = _curves(estimator, X)
+        curves = survival_curves(estimator, X)
         if elapsed is None:
             elapsed = np.linspace(0, curves._plot_end(), _ELAPSED_POINTS)
         grid = np.sort(arguments.read_times(elapsed), axis=None)
@@ -162,96 +166,99 @@ class ResidualLifeDisplay(_ChartDisplay):
 
 
 @dataclass(eq=False, repr=False)
-class KaplanMeierDisplay(Display):
-    """The model's population curve over the Kaplan–Meier estimate.
+class ContrastDisplay(Display):
+    """A contrast over time with its credible band, such as the hazard ratio.
 
     Attributes
     ----------
-    groups : dict
-        For each group, the model's chart and the estimate's ``(times, values)``.
+    table : DataFrame
+        The result of ``skflexsurv.contrast``, with a row for each of ``at``.
+    at : ndarray
+    quantity, kind : str
     ax_, figure_ : matplotlib Axes and Figure
     """
 
-    groups: dict[Any, tuple[Chart, Steps]]
+    table: pd.DataFrame
+    at: FloatArray
+    quantity: str
+    kind: str
 
     @classmethod
     def from_estimator(
+        cls, estimator: Any, X_a: ArrayLike, X_b: ArrayLike, **options: Any
+    ) -> Self:
+        """Contrast the average curves of two sets of rows, as `from_curves` does.
+
+        Pass the same rows under two treatments for a standardised contrast.
+        """
+        a, b = (survival_curves(estimator, X).average() for X in (X_a, X_b))
+        return cls.from_curves(a, b, **options)
+
+    @classmethod
+    def from_curves(
         cls,
-        estimator: Any,
-        X: ArrayLike,
-        y: ArrayLike,
+        a: SurvivalCurve,
+        b: SurvivalCurve,
+        quantity: str = "hazard",
         *,
-        groups: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-        level: float | None = 0.95,
+        kind: str | None = None,
+        times: ArrayLike | None = None,
+        cause: int | None = None,
+        level: float = 0.95,
+        label: str | None = None,
         ax: Axes | None = None,
     ) -> Self:
-        """Compare the average of the rows' curves with their outcomes.
+        """Draw a - b, or a / b.
 
         Parameters
         ----------
-        estimator : fitted estimator, pipeline or search
-        X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-            Right-censored outcomes. With delayed entry, both curves are conditional
-            on survival to the earliest entry.
-        groups : array-like of shape (n_samples,), default=None
-            Labels that split the rows; each group gets its own pair of curves.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Frequency weights.
-        level : float or None, default=0.95
-            The probability of the model's credible band.
+        a, b : SurvivalCurve
+        quantity : str, default="hazard"
+            Any that ``skflexsurv.contrast`` takes.
+        kind : {"difference", "ratio"}, default=None
+            By default a ratio for hazards and quantiles, and otherwise a difference.
+        times : array-like, default=None
+            Where to evaluate; by default over the training data's follow-up. For
+            quantiles these are levels.
+        cause : int, default=None
+            For the incidence of competing risks.
+        level : float, default=0.95
+            The band's probability.
+        label : str, default=None
+            An entry for the legend.
         ax : matplotlib Axes, default=None
 
         Returns
         -------
-        KaplanMeierDisplay
+        ContrastDisplay
         """
-        curves, outcomes = _curves(estimator, X), read_bounds(y, sample_weight)
-        arguments.check_same_rows(len(curves), len(outcomes))
-        event = outcomes.lower == outcomes.upper
-        if (wrong := ~event & (outcomes.upper < np.inf) & outcomes.informative).any():
-            raise ValueError(
-                "Kaplan–Meier needs right-censored data, but y has left or interval "
-                f"censoring in {name_rows(wrong)}. ResidualDisplay checks any model."
-            )
-        names = np.full(len(curves), "") if groups is None else np.asarray(groups)
-        if names.shape != (len(curves),):
-            raise ValueError(
-                f"groups must have one label for each of the {len(curves):,} rows; "
-                f"got shape {names.shape}."
-            )
-        codes, distinct = pd.factorize(names, sort=True, use_na_sentinel=False)
-        pairs = {}
-        for code in np.unique(codes[outcomes.informative]):
-            rows = (codes == code) & outcomes.informative
-            some = outcomes[rows]
-            steps = kaplan_meier(some.lower, event[rows], some.weight, some.entry)[0]
-            start = max(some.entry.min(), 0)
-            model = curves[rows].average(some.weight)
-            if start > 0:
-                model = model.residual_life(start)
-            times = np.linspace(0, steps.times[-1] - start, 200)
-            chart = model._chart("survival", times, level)
-            pairs[distinct[code]] = (
-                chart._replace(x=start + times, xlabel="Time"),
-                steps,
-            )
-        return cls(pairs).plot(ax)
+        if kind is None:
+            is_rate = quantity in ("hazard", "cumulative_hazard", "quantile")
+            kind = "ratio" if is_rate else "difference"
+        if times is None:
+            end = 0.9 if quantity == "quantile" else min(a._plot_end(), b._plot_end())
+            times = np.linspace(0, end, _CONTRAST_POINTS + 1)[1:]
+        at = np.sort(arguments.read_times(times), axis=None)
+        table = contrast(a, b, quantity, at, kind=kind, level=level, cause=cause)
+        if len(table) != len(at):
+            raise ValueError("a and b must be single curves: index or average() them.")
+        return cls(table, at, quantity, kind).plot(ax, label=label)
 
-    def plot(self, ax: Axes | None = None) -> Self:
+    def plot(self, ax: Axes | None = None, *, label: str | None = None) -> Self:
         """Draw on ``ax``, or on a new figure."""
-        ax = axes_or_new(ax)
-        for name, (chart, steps) in self.groups.items():
-            prefix = f"{name}: " if len(self.groups) > 1 else ""
-            chart.draw(ax, [f"{prefix}model" if prefix else "Model"])
-            ax.step(
-                np.append(chart.x[0], steps.times),
-                np.append(1, steps.values),
-                where="post",
-                color=ax.lines[-1].get_color() if prefix else "black",
-                linewidth=0.9,
-                label=f"{prefix}Kaplan–Meier",
-            )
-        ax.legend()
+        ax, name = axes_or_new(ax), self.quantity.replace("_", " ")
+        label = None if label is None else new_label(ax, label)
+        (line,) = ax.plot(self.at, self.table["median"], label=label)
+        band = self.table[["lower", "upper"]].to_numpy().T
+        draw_band(ax, self.at, band, line.get_color())
+        ax.axhline(int(self.kind == "ratio"), **GUIDE)
+        ax.margins(x=0)
+        ax.set_xlabel("Probability" if self.quantity == "quantile" else "Time")
+        if self.kind == "ratio":
+            ax.set(yscale="log", ylabel=f"{name.capitalize()} ratio")
+            tick_ratios(ax.yaxis)
+        else:
+            ax.set_ylabel(f"Difference in {name}")
+        if label is not None:
+            add_legend(ax)
         return self._drawn_on(ax)

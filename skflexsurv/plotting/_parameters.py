@@ -10,18 +10,28 @@ import numpy as np
 import pandas as pd
 
 from skflexsurv._assessment.summary import parameter_table
+from skflexsurv._estimators.unwrap import with_feature_names
 from skflexsurv._prediction.arguments import read_level
 from skflexsurv._prediction.by_draw import central_limits
 from skflexsurv._prediction.drawing import Chart, axes_or_new
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._two_piece import TwoPieceErrors
-from skflexsurv.plotting._display import GUIDE, Display, feature_names, fitted
+from skflexsurv.plotting._display import (
+    GUIDE,
+    Display,
+    colours,
+    fitted,
+    new_label,
+    tick_ratios,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MAX_RATIOS = 30
 _RATIO_RANGE = 1e-30, 1e30  # a column in tiny units has ratios that overflow
+_WIDEST_RATIO = 100  # the axis goes further only if most intervals do
+_MAX_NAMED_GROUPS = 40
 _MAX_TRACED_COEFFICIENTS = 5
 _MAX_TRACED_CHAINS = 4
 _RATIO_COLUMNS = ["time_ratio", "time_ratio_lower", "time_ratio_upper"]
@@ -39,7 +49,8 @@ def _select(table: pd.DataFrame, names: Sequence[str], argument: str) -> pd.Data
 class TimeRatioDisplay(Display):
     """A forest plot of time ratios, for one model or several.
 
-    A ratio of 2 means that one more unit of the feature doubles the time.
+    A ratio of 2 means that one more unit of the feature doubles the time. An arrow
+    marks an interval that runs off the axis.
 
     Attributes
     ----------
@@ -95,9 +106,10 @@ class TimeRatioDisplay(Display):
         """
         tables = {}
         for name, model in estimators.items():
-            summary = fitted(model, survival=True).summary(level=level)
-            names = feature_names(model)
-            table = summary.iloc[1 : 1 + len(names)].set_axis(names)
+            fitted(fitted(model, curves=True))
+            estimator = with_feature_names(model)
+            names = estimator.coef_names_[estimator._fit.problem.design.used]
+            table = estimator.summary(level=level).iloc[1 : 1 + len(names)].set_axis(names)
             tables[name] = table.loc[~table["aliased"], _RATIO_COLUMNS]
         ratios = pd.concat(tables, names=["model", "feature"])
         if ratios.empty:
@@ -114,17 +126,21 @@ class TimeRatioDisplay(Display):
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw on ``ax``, or on a new figure."""
-        from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
-
         models, features = (self.ratios.index.unique(level) for level in (0, 1))
         ax = axes_or_new(ax, height=1.4 + len(features) * (0.2 + 0.1 * len(models)))
-        for number, name in enumerate(models):
-            table = self.ratios.xs(name, level=0)
-            middle, lower, upper = table.clip(*_RATIO_RANGE).to_numpy().T
+        reach = np.abs(np.log(self.ratios.clip(*_RATIO_RANGE))).max(axis=1)
+        edge = max(_WIDEST_RATIO, np.exp(2 * reach.quantile(0.5, "lower")))
+        for number, colour in enumerate(colours(len(models))):
+            table = self.ratios.xs(models[number], level=0)
+            middle, lower, upper = table.clip(1 / edge, edge).to_numpy().T
             offset = 0.7 * ((number + 0.5) / len(models) - 0.5)
             y = features.get_indexer(table.index) + offset
-            (points,) = ax.plot(middle, y, "o", markersize=4.5, label=str(name))
-            ax.hlines(y, lower, upper, color=points.get_color())
+            middle = np.where((1 / edge < middle) & (middle < edge), middle, np.nan)
+            ax.plot(middle, y, "o", color=colour, ms=4.5, label=str(models[number]))
+            ax.hlines(y, lower, upper, color=colour)
+            for ends, cut, arrow in ((lower, 1 / edge, "<"), (upper, edge, ">")):
+                if (beyond := ends == cut).any():
+                    ax.scatter(ends[beyond], y[beyond], color=colour, marker=arrow)
         ax.axvline(1, **GUIDE)
         ax.set_yticks(range(len(features)), list(features))
         ax.set(
@@ -132,15 +148,67 @@ class TimeRatioDisplay(Display):
             ylim=(len(features) - 0.5, -0.5),
             xlabel=f"Time ratio per unit, with {100 * self.level:g}% interval",
         )
-        span = np.divide(*ax.get_xlim()[::-1])
-        steps = (1, 2, 5) if span < 500 else (1,)
-        ax.xaxis.set_major_locator(
-            MaxNLocator(6) if span < 8 else LogLocator(subs=steps)
-        )
-        ax.xaxis.set_minor_locator(NullLocator())
-        ax.xaxis.set_major_formatter("{x:g}")
+        tick_ratios(ax.xaxis)
         if len(models) > 1:
             ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
+        return self._drawn_on(ax)
+
+
+@dataclass(eq=False, repr=False)
+class GroupEffectsDisplay(Display):
+    """A caterpillar plot: each group's effect on log time, in order, with its limits.
+
+    Attributes
+    ----------
+    effects : DataFrame
+        The model's ``group_effects``, sorted by median.
+    level : float
+        The intervals' probability.
+    ax_, figure_ : matplotlib Axes and Figure
+    """
+
+    effects: pd.DataFrame
+    level: float
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, *, level: float = 0.95, ax: Axes | None = None
+    ) -> Self:
+        """Draw the random effects; up to 40 groups are named.
+
+        Parameters
+        ----------
+        estimator : fitted estimator, pipeline or search, with a ``group_feature``
+        level : float, default=0.95
+            The probability of the credible intervals.
+        ax : matplotlib Axes, default=None
+
+        Returns
+        -------
+        GroupEffectsDisplay
+        """
+        model = fitted(estimator)
+        if model.group_feature is None:
+            raise ValueError("This model has no groups: fit it with a group_feature.")
+        effects = model.group_effects(level=level)
+        return cls(effects.sort_values("median"), level).plot(ax)
+
+    def plot(self, ax: Axes | None = None) -> Self:
+        """Draw on ``ax``, or on a new figure."""
+        effects, rank = self.effects, 1 + np.arange(len(self.effects))
+        named = len(effects) <= _MAX_NAMED_GROUPS
+        ax = axes_or_new(ax, height=1.4 + 0.18 * len(effects) if named else None)
+        (points,) = ax.plot(effects["median"], rank, "o", ms=4.5 if named else 1.5)
+        style = {"color": points.get_color(), "alpha": 1 if named else 0.3}
+        ax.hlines(rank, effects["lower"], effects["upper"], **style)
+        ax.axvline(0, **GUIDE)
+        if named:
+            ax.set_yticks(rank, list(map(str, effects.index)))
+        ax.set(
+            xlabel=f"Effect of the group, with {100 * self.level:g}% interval",
+            ylabel="Group" if named else "Rank of the group",
+            ylim=(0.3, len(effects) + 0.7),
+        )
         return self._drawn_on(ax)
 
 
@@ -212,7 +280,7 @@ class ErrorDensityDisplay(Display):
         ax = axes_or_new(ax)
         if self.symmetric is not None:
             ax.plot(self.chart.x, self.symmetric, label="Without skew", **GUIDE)
-        return self._drawn_on(self.chart.draw(ax, ["Fitted"]))
+        return self._drawn_on(self.chart.draw(ax, [new_label(ax, "Fitted")]))
 
 
 @dataclass(eq=False, repr=False)
@@ -254,7 +322,7 @@ class TraceDisplay(Display):
         """
         fit = fitted(estimator)._fit
         table = parameter_table(
-            fit.draws, fit.problem.design.used, feature_names(estimator)
+            fit.draws, fit.problem.design.used, with_feature_names(estimator)._column_names()
         )
         if parameters is None:
             aliased = fit.problem.design.aliased[fit.problem.design.used]

@@ -1,0 +1,258 @@
+"""Rows with outcomes: what was observed of them, and what a model expects.
+
+Nothing here changes when a row's follow-up is split in two, or a count is written out
+as rows.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from skflexsurv._blocks import blocks
+from skflexsurv._data.observations import Observations
+from skflexsurv._data.targets import read_bounds, read_causes, read_recorded
+from skflexsurv._nonparametric.kaplan_meier import Steps, aalen_johansen, kaplan_meier
+from skflexsurv._nonparametric.turnbull import turnbull
+from skflexsurv._prediction import SurvivalCurves, arguments
+from skflexsurv._prediction.drawing import Chart
+from skflexsurv._typing import BoolArray, FloatArray, IntArray
+from skflexsurv.plotting._display import fitted, survival_curves
+
+_BAND_ROWS = 8  # stand for the rows at risk in each step of a band
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, so the steps' rows differ
+
+
+class Estimate(NamedTuple):
+    """A model-free curve: survival, or one minus a cause's cumulative incidence."""
+
+    name: str
+    steps: Steps
+    start: float  # the earliest entry
+    end: float  # of follow-up
+
+    def at(self, times: FloatArray | float) -> FloatArray:
+        """Evaluate it; Turnbull's falls evenly where it is undetermined."""
+        if self.name == "Turnbull":
+            return np.interp(times, *self.steps)
+        return self.steps(times)
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """The informative rows' curves, outcomes and, for competing risks, causes."""
+
+    curves: SurvivalCurves
+    outcomes: Observations
+    causes: IntArray | None
+    positions: IntArray  # in the user's data
+    n_given: int
+
+    @classmethod
+    def read(cls, model: Any, X: Any, y: ArrayLike, weight: ArrayLike | None) -> Self:
+        """Predict for the rows; ``X=None`` stands for every one."""
+        causes = None
+        if hasattr(fitted(model, curves=True), "causes_"):
+            outcomes, causes = read_causes(y, weight)
+        else:
+            read_bounds(y)  # which refuses causes
+            outcomes = read_recorded(y, weight)
+        curves, n = survival_curves(model, X), len(outcomes)
+        curves = curves[np.zeros(n, int)] if X is None else curves
+        arguments.check_same_rows(len(curves), n)
+        lower, entry = outcomes.lower.clip(0), outcomes.entry.clip(0)
+        outcomes = replace(outcomes, lower=lower, entry=entry)
+        if not outcomes.informative.any():
+            raise ValueError("y has no informative row of positive weight to draw.")
+        return cls(curves, outcomes, causes, np.arange(n), n)[outcomes.informative]
+
+    def __getitem__(self, rows: BoolArray) -> Self:
+        return replace(
+            self,
+            curves=self.curves[rows],
+            outcomes=self.outcomes[rows],
+            causes=None if self.causes is None else self.causes[rows],
+            positions=self.positions[rows],
+        )
+
+    def split(self, groups: ArrayLike | None) -> Iterator[tuple[Any, Self]]:
+        """Yield each label, in order, with its rows."""
+        if groups is None:
+            yield "", self
+            return
+        if np.shape(groups) != (self.n_given,):
+            raise ValueError(
+                f"groups must have one label for each of the {self.n_given:,} rows; "
+                f"got shape {np.shape(groups)}."
+            )
+        labels = pd.Series(groups).iloc[self.positions]
+        codes, names = pd.factorize(labels, sort=True, use_na_sentinel=False)
+        for code, name in enumerate(names):
+            yield name, self[codes == code]
+
+    @cached_property
+    def exit(self) -> FloatArray:
+        """When each row stops being at risk: in the middle of any interval."""
+        lower, upper = self.outcomes.lower, self.outcomes.upper
+        return np.where(upper < np.inf, (lower + upper) / 2, lower)
+
+    @cached_property
+    def _risk(self) -> FloatArray:
+        """A number that orders the rows, and is the same for equal covariates."""
+        return self.curves.cumulative_hazard(self.exit.max()).astype("f4")
+
+    @cached_property
+    def _unmatched(self) -> FloatArray:
+        """The weight with which each row enters, and is censored, in earnest.
+
+        A row that enters as another of the same risk is censored only continues it.
+        """
+        outcomes, n = self.outcomes, len(self.outcomes)
+        keys = np.tile(self._risk, 2) + 1j * np.append(outcomes.entry, outcomes.lower)
+        key = np.unique(keys, return_inverse=True)[1].reshape(2, n)
+        weight = outcomes.weight * np.stack([np.ones(n), outcomes.upper == np.inf])
+        totals = np.stack(
+            [np.bincount(k, w, 2 * n) for k, w in zip(key, weight, strict=True)]
+        )
+        share = 1 - totals.min(axis=0) / np.where(totals > 0, totals, 1)
+        share[share < 1e-9] = 0  # what rounding leaves of equal sums
+        return weight * np.take_along_axis(share, key, axis=1)
+
+    @property
+    def subjects(self) -> FloatArray:
+        """Each row's weight, less what only continues an earlier row."""
+        return self._unmatched[0]
+
+    @property
+    def censoring_times(self) -> FloatArray:
+        """The distinct times at which rows leave for good without an event."""
+        return np.unique(self.outcomes.lower[self._unmatched[1] > 0])
+
+    @property
+    def enters_late(self) -> bool:
+        """Whether any subject enters after the first."""
+        entry = self.outcomes.entry
+        return bool(self.subjects[entry > entry.min()].any())
+
+    def at_risk(self, times: FloatArray | float) -> FloatArray:
+        """Return the weight of the rows under observation just before each time."""
+        rows = self.outcomes
+
+        def before(bounds: FloatArray) -> FloatArray:
+            order = np.argsort(bounds)
+            total = np.append(0, rows.weight[order].cumsum())
+            return total[np.searchsorted(bounds[order], times)]
+
+        start = rows.entry.min()  # at which its entrants already count
+        entry = np.where(rows.entry > start, rows.entry, np.nextafter(start, -1))
+        return before(entry) - before(rows.lower)
+
+    def causes_among(self, cause: int | None) -> list[Any]:
+        """Return the one cause asked for, or all; ``[None]`` for one kind of event."""
+        found = [] if self.causes is None else np.setdiff1d(self.causes, 0).tolist()
+        if cause is not None and cause not in found:
+            raise ValueError(
+                f"cause={cause!r} needs competing risks with events of that cause; the "
+                f"causes in y are {found or 'none'}."
+            )
+        return (found or [None]) if cause is None else [cause]
+
+    def estimate(self, cause: int | None = None) -> Estimate:
+        """Return the model-free curve that suits the censoring."""
+        rows = self.outcomes
+        event, bounded = rows.lower == rows.upper, rows.upper < np.inf
+        span = rows.entry.min(), np.where(bounded, rows.upper, rows.lower).max()
+        if cause is not None:
+            steps = aalen_johansen(
+                rows.lower, event, self.causes == cause, rows.weight, rows.entry
+            )
+            return Estimate("Aalen–Johansen", steps, *span)
+        if (bounded & ~event).any():
+            # An event at time 0 lies just below it, where nobody has entered yet.
+            from_start = np.where(rows.entry > 0, rows.entry, -np.inf)
+            return Estimate(
+                "Turnbull", turnbull(replace(rows, entry=from_start)), *span
+            )
+        steps = kaplan_meier(rows.lower, event, rows.weight, rows.entry)[0]
+        return Estimate("Kaplan–Meier", steps, *span)
+
+    def expected(
+        self, times: FloatArray, level: float | None, cause: int | None = None
+    ) -> Chart:
+        """Return the model's version of `estimate`, at sorted times from its start."""
+        start = self.outcomes.entry.min()
+        if self.enters_late:
+            return self._among_those_at_risk(times, level, cause)
+        curve = self.curves.average(self.subjects)
+        curve = curve.residual_life(start) if start > 0 else curve
+        if cause is None:
+            chart = curve._chart("survival", times - start, level)
+        else:
+            chart = curve._chart("incidence", times - start, level, cause=cause)
+        return chart._replace(x=times, xlabel="Time")
+
+    def _among_those_at_risk(
+        self, times: FloatArray, level: float | None, cause: int | None
+    ) -> Chart:
+        """Accumulate the mean hazard of the rows at risk, as Kaplan–Meier does.
+
+        With delayed entry the rows are survivors, and their mean curve is too high.
+        After follow-up has ended, each subject counts by its chance of being alive.
+        """
+        entry, weight, last = self.outcomes.entry, self.outcomes.weight, self.exit.max()
+        # The rows at risk change fastest where the events are, so the steps follow them.
+        exits = np.unique(self.exit[self.outcomes.upper < np.inf])
+        extra = np.append(exits[:: len(exits) // 100 + 1], [entry.min(), last])
+        grid = np.union1d(times, extra[extra < times[-1]])
+
+        def exposure(rows: slice, left: Any, right: Any) -> FloatArray:
+            time = np.minimum(self.exit[rows, None], right)
+            time -= np.maximum(entry[rows, None], left)
+            return weight[rows, None] * time.clip(0)
+
+        total, hazard, of_cause = np.zeros((3, len(grid) - 1))
+        for rows in blocks(len(entry), len(grid), 2**20):
+            cumulative = self.curves[rows].cumulative_hazard(grid)
+            entered = np.searchsorted(grid, entry[rows, None]).clip(max=len(grid) - 1)
+            spent = cumulative[:, :-1] - np.take_along_axis(cumulative, entered, 1)
+            alive = self.subjects[rows, None] * np.exp(-spent.clip(0))
+            share = np.where(
+                grid[1:] > last, alive, exposure(rows, grid[:-1], grid[1:])
+            )
+            rise = share * np.diff(cumulative)
+            total += share.sum(axis=0)
+            hazard += rise.sum(axis=0)
+            if cause is not None:
+                fall = -np.diff(np.exp(-cumulative))
+                part = np.diff(self.curves[rows].incidence(grid, cause))
+                of_cause += (rise * part / np.where(fall > 0, fall, np.inf)).sum(axis=0)
+        steps = hazard / np.where(total > 0, total, 1)
+        survival = np.exp(-np.append(0, steps.cumsum()))
+        shown = np.searchsorted(grid, times)
+        if cause is not None:
+            rise = -np.diff(survival) * of_cause / np.where(hazard > 0, hazard, 1)
+            values = np.append(0, rise.cumsum())[None, shown]
+            return Chart(times, values, None, "Time", "Cumulative incidence")
+        chart = Chart(
+            times, survival[None, shown], None, "Time", "Survival probability"
+        )
+        if level is None:
+            return chart
+
+        order, so_far = np.argsort(self._risk), np.zeros(1)
+        band, half = np.zeros((2, len(grid))), arguments.read_level(level) / 2
+        for k, step in enumerate(steps):
+            if step > 0:
+                share = exposure(slice(None), grid[k], grid[k + 1])[:, 0]
+                share = (share if share.any() else self.subjects)[order].cumsum()
+                evenly = (np.arange(_BAND_ROWS) + (k + 1) * _GOLDEN % 1) / _BAND_ROWS
+                some = self.curves[order[np.searchsorted(share, evenly * share[-1])]]
+                draws = some.draws("cumulative_hazard", grid[k : k + 2]).sum(axis=0)
+                rise = draws[1] - draws[0]
+                so_far = so_far + rise * step / rise.mean()
+            band[:, k + 1] = np.quantile(so_far, [0.5 + half, 0.5 - half])
+        return chart._replace(band=np.exp(-band[:, None, shown]))
