@@ -1,6 +1,5 @@
 """Building and reading the targets that users pass as ``y``."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import column_or_1d
 
 from skflexsurv._data.columns import (
@@ -255,14 +253,14 @@ def _is_framed(y: Any) -> bool:
     return hasattr(y, "columns") or isinstance(y, Mapping)
 
 
-def _name_columns(y: Any) -> dict[str, np.ndarray]:
+def _name_columns(y: Any, warn: bool = True) -> dict[str, np.ndarray]:
     """Split any accepted ``y`` into the arguments of `make_target`."""
     table = _split_columns(y)
     if set(table) in _FORMS[1:]:
         return table
     columns = list(table.values())
     if len(columns) == 1:
-        if None not in table:
+        if warn and None not in table:
             column_or_1d(np.empty((1, 1)), warn=True)  # scikit-learn's usual warning
         return {"time": columns[0]}
     if len(columns) == 2 and is_boolean(columns[0]) != is_boolean(columns[1]):
@@ -293,8 +291,7 @@ def _name_columns(y: Any) -> dict[str, np.ndarray]:
 
 def is_survival_target(y: ArrayLike) -> bool:
     """Whether a valid ``y`` is more than plain numbers."""
-    with warnings.catch_warnings(action="ignore", category=DataConversionWarning):
-        return set(_name_columns(y)) != {"time"}
+    return set(_name_columns(y, warn=False)) != {"time"}
 
 
 def _observations(
@@ -336,8 +333,7 @@ def read_causes(
 
 def has_field(y: ArrayLike, name: str) -> bool:
     """Whether a valid ``y`` was built with this argument of `make_target`."""
-    with warnings.catch_warnings(action="ignore", category=DataConversionWarning):
-        return name in _name_columns(y)
+    return name in _name_columns(y, warn=False)
 
 
 def read_recorded(y: ArrayLike, sample_weight: ArrayLike | None = None) -> Observations:

@@ -1,0 +1,1 @@
+"""Several models as one: pools, stacking and competing risks."""
