@@ -10,6 +10,8 @@ from skflexsurv._assessment.diagnostics import Diagnostics
 from skflexsurv._comparison import compare
 from skflexsurv._data.propriety import Propriety
 from skflexsurv._data.targets import make_target
+from skflexsurv._ensembles.competing import CompetingRisksAFT
+from skflexsurv._ensembles.stacked import StackedAFT, pool
 from skflexsurv._estimators.rate_mixture import RMWAFTRegressor
 from skflexsurv._estimators.two_piece import (
     BayesianTwoPieceAFT,
@@ -29,11 +31,13 @@ __version__ = _version("skflexsurv")
 __all__ = [
     "BayesianTwoPieceAFT",
     "BayesianTwoPieceRegressor",
+    "CompetingRisksAFT",
     "Diagnostics",
     "ImproperPosteriorError",
     "PriorWarning",
     "Propriety",
     "RMWAFTRegressor",
+    "StackedAFT",
     "SurvivalCurve",
     "SurvivalCurves",
     "TiedTimesWarning",
@@ -47,5 +51,6 @@ __all__ = [
     "make_target",
     "metrics",
     "plotting",
+    "pool",
     "summary",
 ]

@@ -113,6 +113,20 @@ def compare(
     )
 
 
+def leave_one_out(models: Mapping[Any, Any]) -> tuple[FloatArray, FloatArray]:
+    """Return a column of log predictive densities for each model, and row weights."""
+    estimators = _fitted_estimators(models)
+    _check_same_target(estimators)
+    first, *others = (m._fit.problem.observations for m in estimators.values())
+    if not all(np.array_equal(first.weight, other.weight) for other in others):
+        raise ValueError(
+            "The models were fitted with different weights, and so to different "
+            "targets."
+        )
+    densities = np.column_stack([m._pointwise().log_cpo for m in estimators.values()])
+    return densities[first.informative], first.weight[first.informative]
+
+
 def _fitted_estimators(models: Mapping[Any, Any]) -> dict[Any, AssessmentMixin]:
     if not isinstance(models, Mapping):
         raise TypeError(

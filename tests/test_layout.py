@@ -18,6 +18,7 @@ LAYERS = [
     {"_prediction", "_assessment"},
     {"_estimators"},
     {"_comparison", "distributions"},
+    {"_ensembles"},
     {"metrics", "plotting", "datasets"},
 ]
 

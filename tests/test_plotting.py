@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from lifelines import KaplanMeierFitter
 from matplotlib import pyplot as plt
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -17,18 +18,31 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 
-from skflexsurv import compare, make_target
+from skflexsurv import (
+    BayesianTwoPieceAFT,
+    RMWAFTRegressor,
+    compare,
+    contrast,
+    make_target,
+    metrics,
+)
+from skflexsurv import summary as summarise
 from skflexsurv.plotting import (
+    CalibrationDisplay,
     ComparisonDisplay,
+    ContrastDisplay,
     ErrorDensityDisplay,
+    GroupEffectsDisplay,
     KaplanMeierDisplay,
     OutlierDisplay,
+    ProbabilityPlotDisplay,
     ResidualDisplay,
     ResidualLifeDisplay,
     SurvivalCurveDisplay,
     TimeRatioDisplay,
     TraceDisplay,
 )
+from tests.estimators.cases import fit
 from tests.prediction.cases import fitted
 
 
@@ -64,6 +78,9 @@ def test_every_display_renders_from_a_search_on_a_new_figure(search):
         SurvivalCurveDisplay.from_estimator(model, X[:2]),
         ResidualLifeDisplay.from_estimator(model, X[:2]),
         KaplanMeierDisplay.from_estimator(model, X, y),
+        CalibrationDisplay.from_estimator(model, X, y, time=20),
+        ProbabilityPlotDisplay.from_estimator(model, X, y),
+        ContrastDisplay.from_estimator(model, X[:2], X[2:4]),
         TimeRatioDisplay.from_estimator(model),
         ComparisonDisplay.from_estimators(
             {"search": model, "Weibull": fitted("rmw_none")[0]}
@@ -147,8 +164,16 @@ def test_kaplan_meier_by_group_with_weights(ax, delayed):
     x, steps = ax.lines[1].get_data()
     assert_allclose(steps, expected.survival_function_at_times(x), atol=1e-12)
     x, smooth = ax.lines[0].get_data()
-    mean = model.predict_survival_function(X[rows])(x).mean(axis=0)
-    assert_allclose(smooth, mean / mean[0], atol=0.002)
+    curves = model.predict_survival_function(X[rows])
+    if delayed:  # the mean hazard of those at risk, in short steps
+        fine = np.arange(x[0], 60, 0.25)
+        at_risk = (entry[rows, None] <= fine[:-1]) & (time[rows, None] > fine[:-1])
+        steps = np.average(np.diff(curves.cumulative_hazard(fine)), 0, at_risk)
+        assert_allclose(
+            np.interp(fine[1:], x, smooth), np.exp(-steps.cumsum()), atol=0.003
+        )
+    else:
+        assert_allclose(smooth, curves(x).mean(axis=0), atol=0.002)
 
 
 def test_time_ratios(search, ax):
@@ -235,10 +260,12 @@ def test_refusals(ax):
         OutlierDisplay.from_estimator(model, ax=ax)
     with pytest.raises(ValueError, match="kind must be one of"):
         SurvivalCurveDisplay.from_estimator(model, X, kind="odds", ax=ax)
-    with pytest.raises(ValueError, match="needs right-censored"):
+    with pytest.raises(ValueError, match="net survival"):
         KaplanMeierDisplay.from_estimator(
-            model, X[:1], make_target(lower=[1], upper=[2]), ax=ax
+            model, X, make_target(time=y["time"], background_hazard=0.1), ax=ax
         )
+    with pytest.raises(ValueError, match="no groups"):
+        GroupEffectsDisplay.from_estimator(model, ax=ax)
 
 
 def test_time_ratios_that_overflow_can_be_drawn(ax):
@@ -247,4 +274,119 @@ def test_time_ratios_that_overflow_can_be_drawn(ax):
     display = TimeRatioDisplay.from_estimator(model, ax=ax)
     assert display.ratios["time_ratio"].iloc[0] == np.inf
     assert len(ax.lines[0].get_xdata()) == 3
+    assert 1e-3 < ax.get_xlim()[0] < ax.get_xlim()[1] < 1e3
     display.figure_.savefig(io.BytesIO())
+
+
+def test_the_summary_of_a_search_has_its_features_names(search):
+    model = search[0].best_estimator_[-1]
+    table = summarise(search[0], level=0.8)
+    assert list(table.index[:4]) == ["intercept", "age", "dose", "size"]
+    assert_allclose(table["lower"], model.summary(level=0.8)["lower"])
+    assert list(model.coef_names_) == ["x0", "x1", "x2"]
+
+
+@pytest.mark.parametrize(
+    ("quantity", "kind", "label"),
+    [
+        ("hazard", "ratio", "Hazard ratio"),
+        ("survival", "difference", "Difference in survival"),
+    ],
+)
+def test_contrasts(ax, quantity, kind, label):
+    model, X, _ = fitted("logistic")
+    arms, times = (X[:5] + 1, X[:5]), [10.0, 20, 40]
+    ContrastDisplay.from_estimator(
+        model, *arms, quantity=quantity, times=times, level=0.8, ax=ax
+    )
+    a, b = (model.predict_survival_function(arm).average() for arm in arms)
+    expected = contrast(a, b, quantity, times, kind, 0.8)
+    assert_allclose(ax.lines[0].get_ydata(), expected["median"])
+    assert_allclose(band_at(ax.collections[0], 20), expected.iloc[1, 1:3])
+    assert ax.get_ylabel() == label
+
+
+def test_group_effects_are_drawn_in_order(ax):
+    rng, site = np.random.default_rng(0), np.tile(["b", "c", "a"], 30)
+    time = np.exp(np.tile([0, -1, 1], 30) + 0.3 * rng.logistic(size=90))
+    X = pd.DataFrame({"site": site})
+    model = fit(
+        BayesianTwoPieceAFT, X, time, group_feature="site", skew=0.0, n_draws=200
+    )
+    GroupEffectsDisplay.from_estimator(model, level=0.5, ax=ax)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["c", "b", "a"]
+    ends = np.array(ax.collections[0].get_segments())[..., 0]
+    assert_allclose(
+        ends, model.group_effects(level=0.5).loc[["c", "b", "a"], ["lower", "upper"]]
+    )
+    assert len(ResidualDisplay.from_estimator(model, kind="deviance", ax=ax).x) == 90
+
+
+def test_counts_give_the_residual_plot_of_a_row_for_each_unit(ax):
+    rng = np.random.default_rng(0)
+    life, end = 500 * rng.weibull(1.5, 2000), rng.choice([200, 400, 600], 2000)
+    units = make_target(time=np.minimum(life, end), event=life < end)
+    rows, counts = np.unique(units, return_counts=True)
+    for y, weight in ((units, None), (rows, counts)):
+        model = fit(RMWAFTRegressor, None, y, weight, mixing="none", n_draws=200)
+        display = ResidualDisplay.from_estimator(model, ax=ax)
+        assert len(display.y) == 2000
+        assert stats.kstest(display.y, "norm").pvalue > 0.001
+
+
+def test_the_residuals_of_many_rows_need_few_draws(ax, monkeypatch):
+    model = fitted("large")[0]
+    monkeypatch.setattr("skflexsurv._assessment.residuals.MANY_ROWS", 1000)
+    rough = ResidualDisplay.from_estimator(model, ax=ax).y
+    assert_allclose(rough, np.sort(model.residuals("quantile")), atol=0.05)
+
+
+def test_infinite_medians_break_no_scorer_residual_or_plot(ax):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 1))
+    cured = rng.logistic(size=300) < 1 + 2 * X[:, 0]
+    time = np.where(cured, 9, rng.weibull(2, 300))
+    y = make_target(time=time, event=~cured)
+    model = fit(
+        RMWAFTRegressor, X, y, mixing="none", cure="all", response="time", n_draws=200
+    )
+    assert 0.5 < np.isinf(model.predict(X)).mean() < 1
+    for scorer in (metrics.concordance_ipcw_score, metrics.dynamic_auc_score):
+        assert scorer(model, X, y) > 0.75
+    assert metrics.neg_integrated_brier_score(model, X, y) > -0.2
+    for kind in ("quantile", "cox_snell", "martingale", "deviance"):
+        assert np.isfinite(
+            ResidualDisplay.from_estimator(model, kind=kind, ax=ax).y
+        ).all()
+    for draw in (
+        lambda ax: ResidualLifeDisplay.from_estimator(model, [[-2], [2]], ax=ax),
+        lambda ax: ResidualLifeDisplay.from_estimator(model, [[3]], ax=ax),
+        lambda ax: SurvivalCurveDisplay.from_estimator(model, [[3]], ax=ax),
+        lambda ax: ContrastDisplay.from_estimator(
+            model, [[1]], [[-1]], quantity="quantile", ax=ax
+        ),
+        lambda ax: KaplanMeierDisplay.from_estimator(model, X, y, ax=ax),
+        lambda ax: ProbabilityPlotDisplay.from_estimator(model, X, y, ax=ax),
+    ):
+        display = draw(Figure().subplots())
+        display.figure_.draw_without_rendering()
+        assert np.isfinite(display.ax_.get_ylim()).all()
+
+
+def test_overlaid_models_have_their_own_names_and_colours(ax):
+    model, X, y = fitted("logistic")
+    for _ in range(2):
+        KaplanMeierDisplay.from_estimator(model, X, y, level=None, ax=ax)
+    assert legend(ax) == [
+        "BayesianTwoPieceAFT",
+        "Kaplan–Meier",
+        "BayesianTwoPieceAFT (2)",
+    ]
+    assert len({to_hex(ax.lines[k].get_color()) for k in (0, 2)}) == 2
+    ax.clear()
+    many = dict.fromkeys(range(11), model)
+    KaplanMeierDisplay.from_estimators(many, X, y, level=None, times=[0, 500], ax=ax)
+    assert len({to_hex(line.get_color()) for line in ax.lines}) == 12
+    assert ax.get_xlim() == (0, max(500, y["time"].max()))
+    ax.figure.draw_without_rendering()
+    assert ax.get_legend().get_window_extent().x0 >= ax.get_window_extent().x1

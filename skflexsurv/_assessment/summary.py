@@ -57,7 +57,7 @@ def summarise(
     aliased = np.ptp(values, axis=1) == 0
     moments = np.array([_moment_limit(model, name) for name in names])
 
-    median, lower, upper = _median_and_interval(values, level, interval)
+    median, lower, upper = median_and_interval(values, level, interval)
     signed = np.isin(names, list(sizes)) & ~aliased
     columns = {
         "median": median,
@@ -75,7 +75,7 @@ def summarise(
     if isinstance(model, RateMixtureModel) and "scale" not in fit.draws.ancillary:
         log_hazard_ratio = -values[location] / fit.draws.scale
         log_ratios["hazard_ratio"] = list(
-            _median_and_interval(log_hazard_ratio, level, interval)
+            median_and_interval(log_hazard_ratio, level, interval)
         )
     for name, logs in log_ratios.items():
         for suffix, log in zip(("", "_lower", "_upper"), logs, strict=True):
@@ -100,7 +100,7 @@ def summarise(
 def group_table(groups: GroupEffects, labels: pd.Index, level: float) -> pd.DataFrame:
     """Return estimates and equal-tailed intervals of the groups' effects."""
     effects = groups.effects
-    median, lower, upper = _median_and_interval(effects, level, "equal_tailed")
+    median, lower, upper = median_and_interval(effects, level, "equal_tailed")
     moments = {"mean": effects.mean(axis=1), "sd": effects.std(axis=1, ddof=1)}
     table = pd.DataFrame(
         {"median": median, **moments, "lower": lower, "upper": upper}, labels
@@ -112,7 +112,7 @@ def _heading(level: float, interval: str) -> str:
     return f"{100 * level:g}% {'HPD' if interval == 'hpd' else 'equal-tailed'}"
 
 
-def _median_and_interval(values: FloatArray, level: float, interval: str) -> FloatArray:
+def median_and_interval(values: FloatArray, level: float, interval: str) -> FloatArray:
     if interval == "hpd":
         from arviz_stats.base import array_stats
 

@@ -53,7 +53,9 @@ def fit_member(model: Any, X: Any, y: ArrayLike, weight: ArrayLike | None) -> An
         return clone(model).fit(X, y, **dict.fromkeys(names, weight))
 
 
-class BaseEnsemble(AFTPredictionMixin, RegressorMixin, BaseEstimator, metaclass=ABCMeta):
+class BaseEnsemble(
+    AFTPredictionMixin, RegressorMixin, BaseEstimator, metaclass=ABCMeta
+):
     """A survival estimator whose curves are made from those of its members."""
 
     estimators_: dict[Any, Any]
@@ -63,7 +65,7 @@ class BaseEnsemble(AFTPredictionMixin, RegressorMixin, BaseEstimator, metaclass=
         """Return the curves of rows as the user gave them."""
 
     def _start_fit(self, X: Any) -> None:
-        """Forget any earlier fit, and note the columns; the members check the values."""
+        """Forget any earlier fit, and note the columns; members check the values."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         self._validate_params()
@@ -87,7 +89,9 @@ class BaseEnsemble(AFTPredictionMixin, RegressorMixin, BaseEstimator, metaclass=
         check_is_fitted(self)
         return X  # each member reads it in its own way
 
-    def _curves(self, X: Any, cumulative: bool = False, index: Any = None) -> SurvivalCurves:
+    def _curves(
+        self, X: Any, cumulative: bool = False, index: Any = None
+    ) -> SurvivalCurves:
         return self._combine(X, cumulative)
 
     def _lazy_curves(self, X: Any, cumulative: bool, return_array: bool) -> Any:
@@ -99,7 +103,9 @@ class BaseEnsemble(AFTPredictionMixin, RegressorMixin, BaseEstimator, metaclass=
         return np.log(self._curves(X).quantile(q))
 
     def _outcomes(self, y: ArrayLike, sample_weight: ArrayLike | None) -> Observations:
-        return read_target(y, sample_weight, log_time=True, earliest_time=self._earliest_time)
+        return read_target(
+            y, sample_weight, log_time=True, earliest_time=self._earliest_time
+        )
 
     def log_predictive(self, X: ArrayLike | None, y: ArrayLike) -> FloatArray:
         """Return each row's log predictive density or probability."""

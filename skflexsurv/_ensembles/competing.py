@@ -1,7 +1,6 @@
 """Competing risks, from a model of each cause's own hazard."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from skflexsurv._data.targets import is_survival_target, make_target, read_cause
 from skflexsurv._ensembles.base import BaseEnsemble, fit_member
 from skflexsurv._estimators.two_piece import BayesianTwoPieceAFT
 from skflexsurv._prediction import SurvivalCurves, competing_curves
-from skflexsurv._typing import BoolArray, FloatArray
+from skflexsurv._typing import FloatArray
 
 
 class CompetingRisksAFT(BaseEnsemble):

@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from skflexsurv._data.targets import is_survival_target, read_bounds
@@ -28,7 +27,8 @@ def _by_name(models: Any, parameter: str) -> dict[Any, Any]:
     """Read a dict, a list of (name, model) pairs, or a list to number from 0."""
     if not isinstance(models, Mapping | list | tuple) or not models:
         raise ValueError(
-            f"{parameter} must be a dict or a list of one or more models; got {models!r}."
+            f"{parameter} must be a dict or a list of one or more models; got "
+            f"{models!r}."
         )
     if isinstance(models, Mapping):
         return dict(models)
@@ -63,11 +63,9 @@ class StackedAFT(BaseEnsemble):
         What `predict` returns. "auto" is a risk after a survival target, and the median
         time after plain numbers.
     n_draws : int, default=1000
-        Posterior draws for each automatic candidate.
     n_jobs : int, default=None
-        How many candidates to fit at once, as in joblib.
     random_state : int, Generator, RandomState or None, default=None
-        Seeds the automatic candidates.
+        These three are passed to each automatic candidate.
 
     Attributes
     ----------
@@ -137,13 +135,16 @@ class StackedAFT(BaseEnsemble):
         self._start_fit(X)
         outcomes, automatic = read_bounds(y, sample_weight), self.estimators == "auto"
         if automatic:
-            templates = candidates(X, outcomes, self.n_draws, self.random_state)
+            templates = candidates(
+                X,
+                outcomes,
+                n_draws=self.n_draws,
+                n_jobs=self.n_jobs,
+                random_state=self.random_state,
+            )
         else:
             templates = _by_name(self.estimators, "estimators")
-        fits = Parallel(self.n_jobs)(
-            delayed(_try_to_fit)(model, X, y, sample_weight)
-            for model in templates.values()
-        )
+        fits = [_try_to_fit(one, X, y, sample_weight) for one in templates.values()]
         members = dict(zip(templates, fits, strict=True))
         errors = {k: fit for k, fit in members.items() if isinstance(fit, Exception)}
         if len(errors) == len(members):
@@ -151,7 +152,8 @@ class StackedAFT(BaseEnsemble):
         for name, error in errors.items():
             del members[name]
             warnings.warn(
-                f"The candidate {name!r} is left out, as it could not be fitted: {error}",
+                f"The candidate {name!r} is left out, as it could not be fitted: "
+                f"{error}",
                 FitFailedWarning,
                 stacklevel=2,
             )

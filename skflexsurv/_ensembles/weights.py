@@ -51,8 +51,8 @@ def _given(weights: Any, names: list[Any]) -> FloatArray:
         if valid and values.min() >= 0 and values.max() > 0:
             return values
     raise ValueError(
-        f"weights must be one of {METHODS}, or a number for each of the models {names}: "
-        f"none negative, and not all zero. Got {weights!r}."
+        f"weights must be one of {METHODS}, or a number for each of the models "
+        f"{names}: none negative, and not all zero. Got {weights!r}."
     )
 
 

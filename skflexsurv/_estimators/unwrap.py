@@ -55,7 +55,11 @@ def with_feature_names(model: Any) -> Any:
     """Return the final estimator, or a view of it that knows its columns' names."""
     transformers, estimator = layers(model)
     check_is_fitted(estimator)
-    if not transformers or not hasattr(estimator, "_features") or estimator._features.named:
+    if (
+        not transformers
+        or not hasattr(estimator, "_features")
+        or estimator._features.named
+    ):
         return estimator
     # A step that cannot name its output raises one of these.
     with suppress(AttributeError, ValueError):

@@ -166,17 +166,15 @@ class Cohort:
         rows = self.outcomes
         event, bounded = rows.lower == rows.upper, rows.upper < np.inf
         span = rows.entry.min(), np.where(bounded, rows.upper, rows.lower).max()
+        # Those who enter at 0 are at risk of an event at 0.
+        rows = replace(rows, entry=np.where(rows.entry > 0, rows.entry, -np.inf))
         if cause is not None:
             steps = aalen_johansen(
                 rows.lower, event, self.causes == cause, rows.weight, rows.entry
             )
             return Estimate("Aalen–Johansen", steps, *span)
         if (bounded & ~event).any():
-            # An event at time 0 lies just below it, where nobody has entered yet.
-            from_start = np.where(rows.entry > 0, rows.entry, -np.inf)
-            return Estimate(
-                "Turnbull", turnbull(replace(rows, entry=from_start)), *span
-            )
+            return Estimate("Turnbull", turnbull(rows), *span)
         steps = kaplan_meier(rows.lower, event, rows.weight, rows.entry)[0]
         return Estimate("Kaplan–Meier", steps, *span)
 
@@ -204,7 +202,8 @@ class Cohort:
         After follow-up has ended, each subject counts by its chance of being alive.
         """
         entry, weight, last = self.outcomes.entry, self.outcomes.weight, self.exit.max()
-        # The rows at risk change fastest where the events are, so the steps follow them.
+        # The rows at risk change fastest where the events are, so the steps follow
+        # them.
         exits = np.unique(self.exit[self.outcomes.upper < np.inf])
         extra = np.append(exits[:: len(exits) // 100 + 1], [entry.min(), last])
         grid = np.union1d(times, extra[extra < times[-1]])

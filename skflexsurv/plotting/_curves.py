@@ -21,6 +21,7 @@ from skflexsurv.plotting._display import (
     new_label,
     survival_curves,
     tick_ratios,
+    within_reach,
 )
 
 if TYPE_CHECKING:
@@ -160,7 +161,7 @@ class ResidualLifeDisplay(_ChartDisplay):
         repeated = curves[np.tile(np.arange(len(curves)), len(grid))]
         values = repeated.residual_life(grid.repeat(len(curves))).quantile(q)
         values = values.reshape(len(grid), len(curves), len(q)).T
-        band = values[1:] if len(q) > 1 else None
+        band = within_reach(values[1:]) if len(q) > 1 else None
         chart = Chart(grid, values[0], band, "Time already survived", ylabel)
         return cls(chart, labels).plot(ax, **line_kwargs)
 

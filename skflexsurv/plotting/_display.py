@@ -78,10 +78,18 @@ def colours(count: int) -> list[Any]:
     return list(map(tuple, mpl.colormaps["turbo"](np.linspace(0, 1, count))))
 
 
+def within_reach(band: FloatArray) -> FloatArray:
+    """Bring infinite limits, which would leave a gap, just beyond the finite ones."""
+    reach = 2 * np.abs(band).max(where=np.isfinite(band), initial=0)
+    return band.clip(-reach, reach)
+
+
 def draw_band(ax: Axes, x: FloatArray, band: FloatArray | None, colour: Any) -> None:
     """Shade between the limits of one curve, if it has any."""
     if band is not None:
-        ax.fill_between(x, *band.reshape(2, -1), color=colour, alpha=0.18, lw=0)
+        ax.fill_between(
+            x, *within_reach(band).reshape(2, -1), color=colour, alpha=0.18, lw=0
+        )
 
 
 def tick_ratios(axis: Axis) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from skflexsurv._data.targets import has_field
 from skflexsurv._nonparametric.kaplan_meier import Steps
 from skflexsurv._prediction import arguments
 from skflexsurv._prediction.drawing import Chart, axes_or_new
@@ -26,7 +27,7 @@ from skflexsurv.plotting._display import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_POINTS = 200
+_POINTS, _INCIDENCE_POINTS = 200, 40  # each of the latter takes an integral
 _MOST_MARKS = 150  # more would hide the steps
 _LINE_STYLES = "-", "--", ":", "-."
 
@@ -87,7 +88,8 @@ class KaplanMeierDisplay(Display):
     ) -> Self:
         """Draw one model, called ``name``; the options are `from_estimators`'s."""
         if name is None:
-            name = model_name(estimator) if options.get("groups") is None else "model"
+            alone = options.get("groups") is None and not has_field(y, "cause")
+            name = model_name(estimator) if alone else "model"
         return cls.from_estimators({name: estimator}, X, y, **options)
 
     @classmethod
@@ -149,12 +151,10 @@ class KaplanMeierDisplay(Display):
                     if key not in strata:
                         estimate, marks = cohort.estimate(one), cohort.censoring_times
                         strata[key] = Stratum(group, one, estimate, {}, marks)
-                    grid = _grid(strata[key].estimate, times)
+                    grid = _grid(strata[key], times)
                     strata[key].charts[str(name)] = cohort.expected(grid, level, one)
         start = min(stratum.estimate.start for stratum in strata.values())
-        end = max(
-            max(s.estimate.end, _grid(s.estimate, times)[-1]) for s in strata.values()
-        )
+        end = max(max(s.estimate.end, _grid(s, times)[-1]) for s in strata.values())
         ticks = np.asarray(MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(start, end))
         ticks = ticks[(ticks >= start) & (ticks <= end)]
         counts = [cohort.at_risk(ticks) for cohort in cohorts.values()]
@@ -172,17 +172,17 @@ class KaplanMeierDisplay(Display):
     ) -> Self:
         """Draw on ``ax``, or on a new figure."""
         ax, alone = axes_or_new(ax), len(self.strata) == 1
-        is_first = not ax.has_data()
+        earlier = sum(line.get_color() != "black" for line in ax.lines)
         drawn = []
         for stratum, colour in zip(
             self.strata.values(), colours(len(self.strata)), strict=True
         ):
             prefix = "" if alone else stratum.prefix
-            palette = colours(len(stratum.charts))
+            palette = colours(earlier + len(stratum.charts))[earlier:]
             for number, (name, chart) in enumerate(stratum.charts.items()):
-                style: dict[str, Any] = {"color": palette[number]} if is_first else {}
+                style: dict[str, Any] = {"color": palette[number]}
                 if not alone:
-                    dashes = _LINE_STYLES[(number + (not is_first)) % len(_LINE_STYLES)]
+                    dashes = _LINE_STYLES[(number + (earlier > 0)) % len(_LINE_STYLES)]
                     style = {"color": colour, "linestyle": dashes}
                 chart.draw(ax, [new_label(ax, prefix + name)], **style)
                 drawn += [chart.values[0]]
@@ -193,20 +193,25 @@ class KaplanMeierDisplay(Display):
             ax.set_ylim(0, min(1.02, 1.25 * most or 1))
         elif 0.7 < least < 1:  # rare events would be a flat line
             ax.set_ylim(1 - 1.25 * (1 - least), 1 + 0.025 * (1 - least))
-        if show_at_risk and is_first:
+        if show_at_risk and not earlier:
             _draw_at_risk(ax, self.at_risk)
         add_legend(ax)
         return self._drawn_on(ax)
 
 
-def _grid(estimate: Estimate, times: ArrayLike | None) -> FloatArray:
+def _grid(stratum: Stratum, times: ArrayLike | None) -> FloatArray:
+    estimate = stratum.estimate
     given = np.asarray(estimate.end if times is None else arguments.read_times(times))
     if not np.isfinite(given).all() or given.max() < estimate.start:
         raise ValueError(
             f"times must be finite, and reach the first entry, at {estimate.start:g}."
         )
     if given.ndim == 0:
-        return np.linspace(estimate.start, given, _POINTS)
+        count = _POINTS if stratum.cause is None else _INCIDENCE_POINTS
+        # Curves bend most at the start.
+        return np.interp(
+            np.linspace(0, 1, count) ** 2, [0, 1], [estimate.start, float(given)]
+        )
     return np.unique(given[given >= estimate.start])
 
 

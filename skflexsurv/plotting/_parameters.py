@@ -109,7 +109,9 @@ class TimeRatioDisplay(Display):
             fitted(fitted(model, curves=True))
             estimator = with_feature_names(model)
             names = estimator.coef_names_[estimator._fit.problem.design.used]
-            table = estimator.summary(level=level).iloc[1 : 1 + len(names)].set_axis(names)
+            table = (
+                estimator.summary(level=level).iloc[1 : 1 + len(names)].set_axis(names)
+            )
             tables[name] = table.loc[~table["aliased"], _RATIO_COLUMNS]
         ratios = pd.concat(tables, names=["model", "feature"])
         if ratios.empty:
@@ -322,7 +324,9 @@ class TraceDisplay(Display):
         """
         fit = fitted(estimator)._fit
         table = parameter_table(
-            fit.draws, fit.problem.design.used, with_feature_names(estimator)._column_names()
+            fit.draws,
+            fit.problem.design.used,
+            with_feature_names(estimator)._column_names(),
         )
         if parameters is None:
             aliased = fit.problem.design.aliased[fit.problem.design.used]

@@ -1,7 +1,7 @@
-"""Held-out scores on scikit-survival's data sets, beside Cox and lifelines.
+"""Held-out accuracy on SurvSet's data, beside ridge Cox and a random survival forest.
 
-Each side tunes itself by a search inside the training data, and all see the same
-folds and columns. Prints a Markdown table of means over the outer folds.
+Prints a Markdown table of the percentage by which each model's integrated Brier score
+beats Kaplan–Meier's, and of the CPU time to fit and predict.
 """
 
 import argparse
@@ -9,100 +9,19 @@ import time
 import warnings
 from collections import Counter
 
-import lifelines
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.feature_selection import VarianceThreshold
-from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sksurv.functions import StepFunction
+from sksurv.ensemble import RandomSurvivalForest
 from sksurv.linear_model import CoxPHSurvivalAnalysis
-from sksurv.preprocessing import OneHotEncoder
+from sksurv.metrics import integrated_brier_score
+from sksurv.nonparametric import kaplan_meier_estimator
 
-from skflexsurv import BayesianTwoPieceAFT, PriorWarning, RMWAFTRegressor, make_target
-from skflexsurv.metrics import (
-    concordance_ipcw_score,
-    log_score,
-    neg_integrated_brier_score,
-)
-from tests.sweep_data import PACKAGED, load_raw
-
-
-class LifelinesAFT(BaseEstimator):
-    """One of lifelines' AFT models, with the methods that the scorers call."""
-
-    _predict_risk_score = False
-
-    def __init__(self, family="Weibull", penalizer=0.0):
-        self.family = family
-        self.penalizer = penalizer
-
-    @staticmethod
-    def frame(X, y=None):
-        columns = pd.DataFrame(X).add_prefix("x")
-        return columns if y is None else columns.join(pd.DataFrame(y))
-
-    def fit(self, X, y):
-        fitter = getattr(lifelines, f"{self.family}AFTFitter")(penalizer=self.penalizer)
-        self.fitter_ = fitter.fit(self.frame(X, y), "time", "event")
-        self.times_ = np.linspace(1e-9, y["time"].max(), 2000)
-        return self
-
-    def predict(self, X):
-        return self.fitter_.predict_median(self.frame(X))
-
-    def predict_survival_function(self, X):
-        values = self.fitter_.predict_survival_function(self.frame(X), self.times_)
-        return np.array([StepFunction(self.times_, row) for row in values.to_numpy().T])
-
-    def score(self, X, y):
-        """Return the mean log density or probability, as `log_score` does."""
-        return self.fitter_.score(self.frame(X, y), scoring_method="log_likelihood")
-
-
-# Each side's grid, and the scorer that it is searched by.
-SIDES = {
-    "skflexsurv": (
-        [
-            {
-                "model": [BayesianTwoPieceAFT(n_draws=1000, random_state=0)],
-                "model__family": ["normal", "logistic"],
-                "model__skew": ["estimate", 0.0],
-            },
-            {
-                "model": [RMWAFTRegressor(n_draws=1000, random_state=0)],
-                "model__mixing": ["none", "gamma"],
-            },
-        ],
-        log_score,
-    ),
-    "Cox": (
-        [{"model": [CoxPHSurvivalAnalysis()], "model__alpha": [0.1, 10, 100]}],
-        neg_integrated_brier_score,
-    ),
-    "lifelines": (
-        [
-            {
-                "model": [LifelinesAFT()],
-                "model__family": ["Weibull", "LogNormal", "LogLogistic"],
-                "model__penalizer": [0.001, 0.1],
-            }
-        ],
-        None,
-    ),
-}
-MEASURES = ["Log score", "Brier score", "Concordance"]
-
-
-def load(name):
-    X, y, _ = load_raw(f"sksurv.{name}")
-    event, days = (y[field] for field in y.dtype.names)
-    kept = days > 0  # lifelines refuses flchain's three deaths on day 0
-    X = OneHotEncoder().fit_transform(X).to_numpy(float)
-    return X[kept], make_target(time=days[kept], event=event[kept])
+from skflexsurv import BayesianTwoPieceAFT, StackedAFT
+from skflexsurv.metrics import neg_integrated_brier_score
+from tests import survset
 
 
 def folds(count, y):
@@ -110,67 +29,97 @@ def folds(count, y):
     return list(splitter.split(y, y["event"]))
 
 
-def evaluate(side, X, y, n_folds):
-    """Return the measures, with a row for each outer fold."""
-    grid, scoring = SIDES[side]
-    steps = [
-        ("impute", SimpleImputer()),
-        ("varying", VarianceThreshold()),
-        ("scale", StandardScaler()),
-        ("model", grid[0]["model"][0]),
-    ]
-    scores = []
+def steps(knots, values, times):
+    """Evaluate step functions that are 1 before their first knot."""
+    values = np.insert(values, 0, 1, axis=-1)
+    return values[..., np.searchsorted(knots, times, "right")]
+
+
+def kaplan_meier(X, y, new, times):
+    return steps(*kaplan_meier_estimator(y["event"], y["time"]), times)
+
+
+def cox(X, y, new, times):
+    model = GridSearchCV(
+        make_pipeline(StandardScaler(), CoxPHSurvivalAnalysis()),
+        {"coxphsurvivalanalysis__alpha": [1, 10, 100, 1000]},
+        scoring=neg_integrated_brier_score,
+        cv=folds(3, y),
+    )
+    best = model.fit(X, y).best_estimator_
+    values = best.predict_survival_function(new, return_array=True)
+    return steps(best[-1].unique_times_, values, times)
+
+
+def forest(X, y, new, times):
+    model = RandomSurvivalForest(100, min_samples_leaf=15, random_state=0).fit(X, y)
+    values = model.predict_survival_function(new, return_array=True)
+    return steps(model.unique_times_, values, times)
+
+
+def ours(cls):
+    def predict(X, y, new, times):
+        return cls(random_state=0).fit(X, y).predict_survival_function(new)(times)
+
+    return predict
+
+
+SIDES = {
+    "Default": ours(BayesianTwoPieceAFT),
+    "Stacked": ours(StackedAFT),
+    "Cox": cox,
+    "Forest": forest,
+}
+
+
+def brier_score(predict, X, y, n_folds):
+    """Return the integrated Brier score of the folds' pooled predictions."""
+    first, last = np.quantile(y["time"], [0.05, 0.85])
+    # The censoring weights do not exist at the very end of follow-up.
+    times = np.linspace(first, min(last, y["time"].max() * (1 - 1e-6)), 30)
+    survival = np.empty((len(y), len(times)))
     for train, test in folds(n_folds, y):
-        search = GridSearchCV(
-            Pipeline(steps), grid, scoring=scoring, cv=folds(3, y[train])
-        ).fit(X[train], y[train])
-        held_out = X[test], y[test]
-        scores.append(
-            [
-                np.nan if side == "Cox" else search.score(*held_out),
-                -neg_integrated_brier_score(search, *held_out),
-                concordance_ipcw_score(search, *held_out),
-            ]
-        )
-    return pd.DataFrame(scores, columns=MEASURES)
+        survival[test] = predict(X[train], y[train], X[test], times)
+    return integrated_brier_score(y, y, survival, times)
 
 
-def cell(scores, ours):
-    """Format a mean and, for a peer, the standard error of its gap from ours."""
-    if scores.isna().all():
-        return "none"
-    mean = f"{scores.mean(skipna=False):.4f}"
-    return mean if scores.equals(ours) else f"{mean} ({(scores - ours).sem():.4f})"
+def show(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", nargs="+", choices=PACKAGED, default=PACKAGED)
+    parser.add_argument("--data", nargs="+", choices=survset.accuracy_sets())
+    parser.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES))
     parser.add_argument("--folds", type=int, default=5)
     options = parser.parse_args(arguments)
 
-    print("| Data | Model |", " | ".join(MEASURES), "| CPU s | Warnings |")
-    print("|---" * (len(MEASURES) + 4) + "|")
-    for name in options.data:
-        X, y = load(name)
-        label, results = f"`{name}`, {len(X):,} × {X.shape[1]}", {}
-        for side in SIDES:
+    show("Data", *options.sides)
+    show(*["---"] * (1 + len(options.sides)))
+    gains, seconds, seen = pd.DataFrame(), pd.DataFrame(), Counter()
+    for name in options.data or survset.accuracy_sets():
+        X, y = survset.load(name)
+        data, cells = (X.to_numpy(float), y, options.folds), []
+        baseline = brier_score(kaplan_meier, *data)
+        for side in options.sides:
             start = time.process_time()
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always")
-                warnings.simplefilter("ignore", PriorWarning)
-                warnings.simplefilter("ignore", DeprecationWarning)
-                results[side] = evaluate(side, X, y, options.folds)
-            cells = [
-                cell(results[side][measure], results["skflexsurv"][measure])
-                for measure in MEASURES
-            ]
-            counts = Counter(warning.category.__name__ for warning in caught)
-            seen = ", ".join(f"{count} {kind}" for kind, count in counts.items())
-            seconds = f"{time.process_time() - start:.0f}"
-            row = " | ".join([label, side, *cells, seconds, seen])
-            print(f"| {row} |", flush=True)
-            label = ""
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                gain = 100 * (1 - brier_score(SIDES[side], *data) / baseline)
+            gains.loc[name, side] = gain
+            seconds.loc[name, side] = time.process_time() - start
+            seen.update((side, name, one.category.__name__) for one in caught)
+            cells.append(f"{gain:.1f} ({seconds.loc[name, side]:.1f} s)")
+        show(f"`{name}`, {len(X):,} × {X.shape[1]}", *cells)
+    show("Mean gain", *(f"{mean:.2f}" for mean in gains.mean()))
+    if {"Cox", "Forest"} <= set(gains):
+        better = gains[["Cox", "Forest"]].max(axis=1)
+        worst = gains.sub(better, axis=0).min()
+        show("Worst against the better peer", *(f"{gap:.1f}" for gap in worst))
+    show("Total CPU time", *(f"{total:.0f} s" for total in seconds.sum()))
+    if {"Cox", "Forest"} <= set(gains):
+        print(f"\nMean gain of the better peer on each set: {better.mean():.2f}")
+    print("\nWarnings:", dict(seen))
+    return gains
 
 
 if __name__ == "__main__":
