@@ -1,13 +1,14 @@
 """An accelerated life test in which units are inspected, not watched.
 
 Simulated: 60 units at each of three temperatures are checked every 250 hours. Only
-the count of failures between inspections is kept, so no time is exact.
+the count of failures between inspections is kept, so no time is exact. A probability
+plot is saved in the working directory.
 """
 
 import numpy as np
 import pandas as pd
 
-from skflexsurv import RMWAFTRegressor, make_target
+from skflexsurv import RMWAFTRegressor, make_target, plotting
 
 ACTIVATION_ENERGY, SHAPE, INTERCEPT = 0.6, 2.0, -11.0  # the truth
 BOLTZMANN = 8.617e-5  # eV per kelvin
@@ -39,11 +40,20 @@ truth = {"intercept": INTERCEPT, "energy": ACTIVATION_ENERGY, "shape": SHAPE}
 print(estimates.assign(truth=pd.Series(truth)).round(3))
 
 in_use = model.predict_survival_function(arrhenius([55]))[0]
-lower, upper = in_use.quantile_interval(0.1)
+b10, lower, upper = in_use.summary("quantile", 0.1).iloc[0]
 true_b10 = true_scale([55]).item() * (-np.log(0.9)) ** (1 / SHAPE)
 print(
-    f"\nAt 55 C, 10% fail by {in_use.quantile(0.1):,.0f} hours "
+    f"\nAt 55 C, 10% fail by {b10:,.0f} hours "
     f"(95% limits {lower:,.0f} to {upper:,.0f}; truth {true_b10:,.0f})."
 )
-lower, upper = in_use.interval(8760)
-print(f"Reliability at one year: {in_use(8760):.3f} ({lower:.3f} to {upper:.3f}).")
+reliability, least, _ = in_use.summary("survival", 8760, side="lower").iloc[0]
+print(f"Reliability at one year: {reliability:.3f}; at least {least:.3f}, at 95%.")
+
+display = plotting.ProbabilityPlotDisplay.from_estimator(
+    model,
+    arrhenius(record["celsius"]),
+    y,
+    groups=record["celsius"],
+    sample_weight=record["count"],
+)
+display.figure_.savefig("reliability_test.png")

@@ -11,6 +11,7 @@ from skflexsurv._comparison import compare
 from skflexsurv._data.propriety import Propriety
 from skflexsurv._data.targets import make_target
 from skflexsurv._ensembles.competing import CompetingRisksAFT
+from skflexsurv._ensembles.splines import RankSplines
 from skflexsurv._ensembles.stacked import StackedAFT, pool
 from skflexsurv._estimators.rate_mixture import RMWAFTRegressor
 from skflexsurv._estimators.two_piece import (
@@ -37,6 +38,7 @@ __all__ = [
     "PriorWarning",
     "Propriety",
     "RMWAFTRegressor",
+    "RankSplines",
     "StackedAFT",
     "SurvivalCurve",
     "SurvivalCurves",

@@ -83,6 +83,7 @@ def test_reliability_test():
     summary = run["model"].summary()
     for name, truth in run["truth"].items():
         assert abs(summary["median"][name] - truth) < 4 * summary["sd"][name]
+    assert run["b10"] == pytest.approx(np.median(run["in_use"].draws("quantile", 0.1)))
 
 
 def test_heterogeneity():
@@ -100,11 +101,7 @@ def test_readme_picture():
     )
 
 
-def test_held_out_table(capsys, monkeypatch):
-    for side, (grid, scoring) in held_out.SIDES.items():
-        one = {name: values[-1:] for name, values in grid[0].items()}
-        monkeypatch.setitem(held_out.SIDES, side, ([one], scoring))
-    held_out.main(["--data", "gbsg2", "--folds", "2"])
-    rows = [line.split("|") for line in capsys.readouterr().out.splitlines()[2:]]
-    assert [row[2].strip() for row in rows] == list(held_out.SIDES)
-    assert all(float(row[5].split()[0]) > 0.6 for row in rows)  # concordance
+def test_held_out_table(capsys):
+    gains = held_out.main(["--data", "breast", "--folds", "2"])
+    assert (gains.loc["breast", list(held_out.SIDES)] > 0).all()
+    assert "| `breast`, 100 × 4 |" in capsys.readouterr().out

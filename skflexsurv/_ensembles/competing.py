@@ -92,16 +92,16 @@ class CompetingRisksAFT(BaseEnsemble):
                 f"y has events of the causes {missing}, but estimator has models only "
                 f"for {list(templates)}."
             )
-        members = {}
+        members, self._survival_target = {}, is_survival_target(y)
         for k in causes.tolist():
             try:
-                target = _target(outcomes, event=cause == k)
+                target = _target(outcomes, event=cause == k) if self._survival_target else y
                 members[k] = fit_member(templates[k], X, target, sample_weight)
             except Exception as error:
                 error.add_note(f"This arose in the model for cause {k}.")
                 raise
         self._adopt(members)
-        self.causes_, self._survival_target = causes, is_survival_target(y)
+        self.causes_ = causes
         self._n_events = float(np.sum(outcomes.weight[cause > 0]))
         return self
 

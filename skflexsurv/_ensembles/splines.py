@@ -1,11 +1,14 @@
 """Bending the numeric columns, for the candidate that allows non-linear effects."""
 
+from dataclasses import replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skflexsurv._data.columns import as_weights
@@ -41,8 +44,11 @@ class RankSplines(TransformerMixin, BaseEstimator):
     def __init__(self, n_knots: int = 3) -> None:
         self.n_knots = n_knots
 
-    def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Learn the columns' distributions."""
+        check_scalar(self.n_knots, "n_knots", Integral, min_val=0)
         table = as_table(X)
         validate_data(self, table, skip_check_array=True)
         weight = as_weights(sample_weight, table.shape[0])
@@ -74,6 +80,16 @@ class RankSplines(TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the columns of `transform`."""
         check_is_fitted(self)
-        names = from_state(self._features).coded_names
-        hinges = [f"{names[j]}_knot{k + 1}" for j in self.scores_ for k in range(self.n_knots)]
+        features = from_state(self._features)
+        if input_features is not None:
+            features = replace(features, names=list(map(str, input_features)))
+        names = features.coded_names
+        hinges = [
+            f"{names[j]}_knot{k + 1}" for j in self.scores_ for k in range(self.n_knots)
+        ]
         return np.array(names + hinges, object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

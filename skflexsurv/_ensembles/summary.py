@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from skflexsurv._assessment.summary import median_and_interval, parameter_table
-from skflexsurv._estimators.assessed import AssessmentMixin
 from skflexsurv._estimators.unwrap import with_feature_names
 
 
@@ -18,7 +17,7 @@ def pooled_summary(
     members = [with_feature_names(models[name]) for name in weights.index]
     coefficients = {
         tuple(member.coef_names_[member._fit.problem.design.used])
-        if isinstance(member, AssessmentMixin)
+        if hasattr(member, "coef_names_")
         else None
         for member in members
     }

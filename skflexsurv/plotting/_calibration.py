@@ -178,7 +178,7 @@ def _effective_size(cohort: Cohort, time: float, survival: float) -> float:
     """
     rows = cohort.outcomes
     if survival <= _NONE_LEFT:
-        return rows.weight @ (rows.upper < np.inf)
+        return float(rows.weight @ (rows.upper < np.inf))
     ended = rows.upper <= time
     if survival == 1 or (rows.lower < rows.upper)[rows.upper < np.inf].any():
         return float(cohort.at_risk(time)) / survival

@@ -38,7 +38,7 @@ class Estimate(NamedTuple):
     def at(self, times: FloatArray | float) -> FloatArray:
         """Evaluate it; Turnbull's falls evenly where it is undetermined."""
         if self.name == "Turnbull":
-            return np.interp(times, *self.steps)
+            return np.asarray(np.interp(times, *self.steps))
         return self.steps(times)
 
 
@@ -170,7 +170,7 @@ class Cohort:
         rows = replace(rows, entry=np.where(rows.entry > 0, rows.entry, -np.inf))
         if cause is not None:
             steps = aalen_johansen(
-                rows.lower, event, self.causes == cause, rows.weight, rows.entry
+                rows.lower, event, np.asarray(self.causes == cause), rows.weight, rows.entry
             )
             return Estimate("Aalen–Johansen", steps, *span)
         if (bounded & ~event).any():

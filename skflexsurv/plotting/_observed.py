@@ -249,6 +249,6 @@ def _draw_at_risk(ax: Axes, counts: pd.DataFrame) -> None:
     for row, name in enumerate(names):
         drop = -44 - 12 * row
         for time, count in counts.iloc[row].items():
-            where = {"xycoords": ax.get_xaxis_transform(), "xytext": (0, drop)}
-            ax.annotate(f"{count:,.0f}", (time, 0), ha="center", **where, **style)
+            text, axis = f"{count:,.0f}", ax.get_xaxis_transform()
+            ax.annotate(text, (time, 0), (0, drop), axis, ha="center", **style)
         ax.annotate(name, (0, 0), (-24, drop), "axes fraction", ha="right", **style)

@@ -201,8 +201,8 @@ class GroupEffectsDisplay(Display):
         named = len(effects) <= _MAX_NAMED_GROUPS
         ax = axes_or_new(ax, height=1.4 + 0.18 * len(effects) if named else None)
         (points,) = ax.plot(effects["median"], rank, "o", ms=4.5 if named else 1.5)
-        style = {"color": points.get_color(), "alpha": 1 if named else 0.3}
-        ax.hlines(rank, effects["lower"], effects["upper"], **style)
+        colour, alpha = points.get_color(), 1 if named else 0.3
+        ax.hlines(rank, effects["lower"], effects["upper"], colour, alpha=alpha)
         ax.axvline(0, **GUIDE)
         if named:
             ax.set_yticks(rank, list(map(str, effects.index)))

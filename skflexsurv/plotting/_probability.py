@@ -133,7 +133,7 @@ class ProbabilityPlotDisplay(Display):
         low, high = height(np.array([shares.min(), shares.max()]))
         margin = max(0.2 * (high - low), 0.5)
         limits = distribution.cdf([low - margin, high + margin]).clip(max=0.9999)
-        fine = _FINE_TICKS if limits[1] < 1e3 * limits[0] else []
+        fine = _FINE_TICKS if limits[1] < 1e3 * limits[0] else _TICKS
         ax.yaxis.set_major_locator(FixedLocator(np.union1d(_TICKS, fine).tolist()))
         ax.yaxis.set_minor_locator(NullLocator())
         ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
