@@ -20,7 +20,7 @@ models = {
     "two-piece normal": BayesianTwoPieceAFT(family="normal", random_state=0),
     "two-piece logistic": BayesianTwoPieceAFT(random_state=0),
     "Weibull": RMWAFTRegressor(mixing="none", random_state=0),
-    "gamma frailty": RMWAFTRegressor(random_state=0),
+    "exponential frailty": RMWAFTRegressor(mixing="exponential", random_state=0),
 }
 search = GridSearchCV(
     Pipeline([("encode", OneHotEncoder()), ("model", models["Cox"])]),

@@ -101,6 +101,7 @@ def test_readme_picture():
     )
 
 
+@pytest.mark.filterwarnings("ignore:numpy.core:DeprecationWarning")  # in SurvSet
 def test_held_out_table(capsys):
     gains = held_out.main(["--data", "breast", "--folds", "2"])
     assert (gains.loc["breast", list(held_out.SIDES)] > 0).all()

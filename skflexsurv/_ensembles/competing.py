@@ -95,7 +95,9 @@ class CompetingRisksAFT(BaseEnsemble):
         members, self._survival_target = {}, is_survival_target(y)
         for k in causes.tolist():
             try:
-                target = _target(outcomes, event=cause == k) if self._survival_target else y
+                target = (
+                    _target(outcomes, event=cause == k) if self._survival_target else y
+                )
                 members[k] = fit_member(templates[k], X, target, sample_weight)
             except Exception as error:
                 error.add_note(f"This arose in the model for cause {k}.")

@@ -170,7 +170,11 @@ class Cohort:
         rows = replace(rows, entry=np.where(rows.entry > 0, rows.entry, -np.inf))
         if cause is not None:
             steps = aalen_johansen(
-                rows.lower, event, np.asarray(self.causes == cause), rows.weight, rows.entry
+                rows.lower,
+                event,
+                np.asarray(self.causes == cause),
+                rows.weight,
+                rows.entry,
             )
             return Estimate("Aalen–Johansen", steps, *span)
         if (bounded & ~event).any():
