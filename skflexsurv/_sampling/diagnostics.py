@@ -83,7 +83,7 @@ def find_shortfall(
     """
     for name, values in report.items():
         values = np.atleast_2d(values)
-        stride, size = -(-len(values) // _MOST_CHECKED), values.shape[1]
+        stride, size = -(-len(values) // _MOST_CHECKED) or 1, values.shape[1]
         values = values[::stride]
         # An aliased column stays at zero.
         columns = np.flatnonzero(values.any(axis=1) & _in_doubt(values, repeats))
