@@ -34,6 +34,7 @@ Examples
 
 from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -50,9 +51,9 @@ from sksurv.meta.ensemble_selection import (
 )
 
 from skflexsurv._blocks import blocks
-from skflexsurv._data.columns import as_weights
+from skflexsurv._data.episodes import covariate_patterns, first_and_last
 from skflexsurv._data.messages import name_rows
-from skflexsurv._data.targets import has_field, read_bounds, read_recorded
+from skflexsurv._data.targets import has_field, read_bounds, read_causes, read_recorded
 from skflexsurv._estimators.unwrap import final_estimator, transform_to_final
 from skflexsurv._nonparametric.concordance import concordance, tie_range
 from skflexsurv._nonparametric.kaplan_meier import kaplan_meier
@@ -121,7 +122,9 @@ class _HorizonScorer(_Scorer):
         estimator, X = transform_to_final(estimator, X)
         if not hasattr(estimator, "causes_") and has_field(y, "cause"):
             read_bounds(y)  # which says what to use
-        return float(self._score(estimator, X, _Fold(y, sample_weight, self._horizon)))
+        return float(
+            self._score(estimator, X, _Fold(X, y, sample_weight, self._horizon))
+        )
 
     def at(self, horizon: float) -> Self:
         """Return a copy that scores the follow-up until ``horizon``."""
@@ -142,25 +145,33 @@ class _Fold:
     """A right-censored test fold, with its censoring weights and time grid."""
 
     def __init__(
-        self, y: ArrayLike, sample_weight: ArrayLike | None, horizon: float | None
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        horizon: float | None,
     ) -> None:
         outcomes = read_recorded(y, sample_weight)
-        self.used = outcomes.informative
+        first, last = first_and_last(outcomes, covariate_patterns(X, outcomes))
+        late = np.isfinite(outcomes.entry) & (outcomes.entry != 0) & (first > 0)
+        self.used = outcomes.informative & (last > 0)
         event = outcomes.lower == outcomes.upper
         for wrong, what in (
             (~event & (outcomes.upper < np.inf), "left or interval censoring"),
-            (np.isfinite(outcomes.entry) & (outcomes.entry != 0), "delayed entry"),
+            (late, "delayed entry"),
         ):
-            if (wrong & self.used).any():
+            if (wrong := wrong & outcomes.informative).any():
                 raise ValueError(
                     "Scorers that weight by the inverse probability of censoring need "
                     f"right-censored data, but y has {what} in "
-                    f"{name_rows(wrong & self.used)}. Use log_score, or the "
+                    f"{name_rows(wrong)}. Use log_score, or the "
                     "estimator's own score."
                 )
         if not self.used.any():
             raise ValueError("y has no informative row of positive weight to score.")
-        self.outcomes = outcomes[self.used]
+        # A subject's last episode stands for its whole follow-up.
+        start = np.full(len(last), -np.inf)
+        self.outcomes = replace(outcomes, entry=start, weight=last)[self.used]
         self.time, self.weight = self.outcomes.lower, self.outcomes.weight
         event = event[self.used]
         self.survival, self.uncensored = kaplan_meier(self.time, event, self.weight)
@@ -269,8 +280,13 @@ def _log_score(
             "lacks. To compare with it, use neg_integrated_brier_score or "
             "concordance_ipcw_score."
         )
-    weight = as_weights(sample_weight, len(values))
-    return np.average(values[weight > 0], weights=weight[weight > 0])
+    if has_field(y, "cause"):
+        outcomes = read_causes(y, sample_weight)[0]
+    else:
+        outcomes = read_bounds(y, sample_weight)
+    subjects = first_and_last(outcomes, covariate_patterns(X, outcomes))[0]
+    used = outcomes.weight > 0
+    return values[used] @ outcomes.weight[used] / subjects.sum()
 
 
 def _concordance_ipcw_score(estimator: Any, X: Any, fold: _Fold) -> float:

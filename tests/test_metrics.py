@@ -4,9 +4,11 @@ import pickle
 from copy import copy
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.ensemble import BaggingRegressor, VotingRegressor
 from sklearn.feature_selection import RFE
@@ -27,6 +29,7 @@ from skflexsurv.metrics import (
     log_score,
     neg_integrated_brier_score,
 )
+from tests.estimators.cases import split_follow_up
 from tests.prediction.cases import fitted, simulate
 
 IPCW = [concordance_ipcw_score, dynamic_auc_score, neg_integrated_brier_score]
@@ -367,3 +370,25 @@ def test_net_survival_and_single_causes_are_not_scored_against_all_deaths(scorer
         scorer(model, X, make_target(time=y["time"], background_hazard=0.01))
     with pytest.raises(ValueError, match="CompetingRisksAFT"):
         scorer(model, X, make_target(time=y["time"], cause=np.arange(200) % 3))
+
+
+@every_scorer
+@pytest.mark.parametrize("convert", [np.asarray, pd.DataFrame, sparse.csr_array])
+def test_splitting_follow_up_changes_no_score(scorer, convert):
+    model, X, y = fitted("logistic")
+    X, weight = X.round(), 0.1 * (np.arange(len(y)) % 3)
+    rows, episodes = split_follow_up(np.ceil(y["time"]), y["event"])
+    whole = make_target(time=np.ceil(y["time"]), event=y["event"])
+    found = scorer(model, convert(X[rows]), episodes, weight[rows])
+    # Each episode's likelihood is averaged over the posterior on its own, which drops
+    # their covariance: of the order of one over the number of training rows.
+    error = 1 / len(y) if scorer is log_score else 1e-6
+    assert found == pytest.approx(scorer(model, X, whole, weight), abs=error)
+
+
+def test_another_row_that_enters_as_one_leaves_is_a_subject_of_its_own():
+    model, X, _ = fitted("logistic")
+    y = make_target(time=[5, 9], event=[0, 1], entry=[0, 5])
+    assert log_score(model, X[:2], y) == pytest.approx(
+        model.log_predictive(X[:2], y).mean()
+    )

@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 from skflexsurv._data.observations import Observations
 from skflexsurv._data.targets import is_survival_target, make_target, read_causes
 from skflexsurv._ensembles.base import BaseEnsemble, fit_member
-from skflexsurv._estimators.two_piece import BayesianTwoPieceAFT
 from skflexsurv._prediction import SurvivalCurves, competing_curves
 from skflexsurv._typing import FloatArray
 
@@ -25,8 +24,8 @@ class CompetingRisksAFT(BaseEnsemble):
 
     Parameters
     ----------
-    estimator : estimator, pipeline, or dict of them by cause, default=None
-        Cloned for each cause. None stands for ``BayesianTwoPieceAFT()``.
+    estimator : estimator, pipeline, or dict of them by cause
+        A survival model from this package, which is cloned for each cause.
     response : {"auto", "time", "risk"}, default="auto"
         What `predict` returns, for an event of any cause.
 
@@ -53,11 +52,11 @@ class CompetingRisksAFT(BaseEnsemble):
     __module__ = "skflexsurv"
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "estimator": [HasMethods("fit"), Mapping, None],
+        "estimator": [HasMethods("fit"), Mapping],
         "response": [StrOptions({"auto", "time", "risk"})],
     }
 
-    def __init__(self, estimator: Any = None, *, response: str = "auto") -> None:
+    def __init__(self, estimator: Any, *, response: str = "auto") -> None:
         self.estimator = estimator
         self.response = response
 
@@ -85,8 +84,7 @@ class CompetingRisksAFT(BaseEnsemble):
             raise ValueError("y has no event of any cause, so there is nothing to fit.")
         templates = self.estimator
         if not isinstance(templates, Mapping):
-            template = BayesianTwoPieceAFT() if templates is None else templates
-            templates = dict.fromkeys(causes.tolist(), template)
+            templates = dict.fromkeys(causes.tolist(), templates)
         if missing := [k for k in causes.tolist() if k not in templates]:
             raise ValueError(
                 f"y has events of the causes {missing}, but estimator has models only "

@@ -39,7 +39,16 @@ def _by_name(models: Any, parameter: str) -> dict[Any, Any]:
     return found
 
 
-def _try_to_fit(model: Any, X: Any, y: ArrayLike, weight: ArrayLike | None) -> Any:
+def _try_to_fit(
+    model: Any, seed: Any, X: Any, y: ArrayLike, weight: ArrayLike | None
+) -> Any:
+    """Return a fitted clone, or the error; ``seed`` stands in for any that it lacks."""
+    unseeded = [
+        name
+        for name, value in model.get_params().items()
+        if name.endswith("random_state") and value is None
+    ]
+    model = clone(model).set_params(**dict.fromkeys(unseeded, seed))
     try:
         return fit_member(model, X, y, weight)
     except (ValueError, ArithmeticError, RuntimeError) as error:
@@ -64,8 +73,9 @@ class StackedAFT(BaseEnsemble):
         time after plain numbers.
     n_draws : int, default=1000
     n_jobs : int, default=None
+        These two are passed to each automatic candidate.
     random_state : int, Generator, RandomState or None, default=None
-        These three are passed to each automatic candidate.
+        Seeds every candidate that has no seed of its own.
 
     Attributes
     ----------
@@ -136,15 +146,14 @@ class StackedAFT(BaseEnsemble):
         outcomes, automatic = read_bounds(y, sample_weight), self.estimators == "auto"
         if automatic:
             templates = candidates(
-                X,
-                outcomes,
-                n_draws=self.n_draws,
-                n_jobs=self.n_jobs,
-                random_state=self.random_state,
+                X, outcomes, n_draws=self.n_draws, n_jobs=self.n_jobs
             )
         else:
             templates = _by_name(self.estimators, "estimators")
-        fits = [_try_to_fit(one, X, y, sample_weight) for one in templates.values()]
+        fits = [
+            _try_to_fit(one, self.random_state, X, y, sample_weight)
+            for one in templates.values()
+        ]
         members = dict(zip(templates, fits, strict=True))
         errors = {k: fit for k, fit in members.items() if isinstance(fit, Exception)}
         if len(errors) == len(members):

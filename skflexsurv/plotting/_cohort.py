@@ -14,14 +14,16 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from skflexsurv._blocks import blocks
+from skflexsurv._data.episodes import covariate_patterns, first_and_last
 from skflexsurv._data.observations import Observations
 from skflexsurv._data.targets import read_bounds, read_causes, read_recorded
+from skflexsurv._estimators.unwrap import transform_to_final
 from skflexsurv._nonparametric.kaplan_meier import Steps, aalen_johansen, kaplan_meier
 from skflexsurv._nonparametric.turnbull import turnbull
 from skflexsurv._prediction import SurvivalCurves, arguments
 from skflexsurv._prediction.drawing import Chart
 from skflexsurv._typing import BoolArray, FloatArray, IntArray
-from skflexsurv.plotting._display import fitted, survival_curves
+from skflexsurv.plotting._display import fitted
 
 _BAND_ROWS = 8  # stand for the rows at risk in each step of a band
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, so the steps' rows differ
@@ -49,26 +51,31 @@ class Cohort:
     curves: SurvivalCurves
     outcomes: Observations
     causes: IntArray | None
+    pattern: IntArray  # equal for equal covariates
     positions: IntArray  # in the user's data
     n_given: int
 
     @classmethod
     def read(cls, model: Any, X: Any, y: ArrayLike, weight: ArrayLike | None) -> Self:
         """Predict for the rows; ``X=None`` stands for every one."""
-        causes = None
-        if hasattr(fitted(model, curves=True), "causes_"):
+        causes, estimator = None, fitted(model, curves=True)
+        X = transform_to_final(model, X)[1]
+        if hasattr(estimator, "causes_"):
             outcomes, causes = read_causes(y, weight)
         else:
             read_bounds(y)  # which refuses causes
             outcomes = read_recorded(y, weight)
-        curves, n = survival_curves(model, X), len(outcomes)
+        curves, n = estimator.predict_survival_function(X), len(outcomes)
         curves = curves[np.zeros(n, int)] if X is None else curves
         arguments.check_same_rows(len(curves), n)
         lower, entry = outcomes.lower.clip(0), outcomes.entry.clip(0)
         outcomes = replace(outcomes, lower=lower, entry=entry)
         if not outcomes.informative.any():
             raise ValueError("y has no informative row of positive weight to draw.")
-        return cls(curves, outcomes, causes, np.arange(n), n)[outcomes.informative]
+        pattern = covariate_patterns(X, outcomes)
+        return cls(curves, outcomes, causes, pattern, np.arange(n), n)[
+            outcomes.informative
+        ]
 
     def __getitem__(self, rows: BoolArray) -> Self:
         return replace(
@@ -76,6 +83,7 @@ class Cohort:
             curves=self.curves[rows],
             outcomes=self.outcomes[rows],
             causes=None if self.causes is None else self.causes[rows],
+            pattern=self.pattern[rows],
             positions=self.positions[rows],
         )
 
@@ -101,36 +109,16 @@ class Cohort:
         return np.where(upper < np.inf, (lower + upper) / 2, lower)
 
     @cached_property
-    def _risk(self) -> FloatArray:
-        """A number that orders the rows, and is the same for equal covariates."""
-        return self.curves.cumulative_hazard(self.exit.max()).astype("f4")
-
-    @cached_property
-    def _unmatched(self) -> FloatArray:
-        """The weight with which each row enters, and is censored, in earnest.
-
-        A row that enters as another of the same risk is censored only continues it.
-        """
-        outcomes, n = self.outcomes, len(self.outcomes)
-        keys = np.tile(self._risk, 2) + 1j * np.append(outcomes.entry, outcomes.lower)
-        key = np.unique(keys, return_inverse=True)[1].reshape(2, n)
-        weight = outcomes.weight * np.stack([np.ones(n), outcomes.upper == np.inf])
-        totals = np.stack(
-            [np.bincount(k, w, 2 * n) for k, w in zip(key, weight, strict=True)]
-        )
-        share = 1 - totals.min(axis=0) / np.where(totals > 0, totals, 1)
-        share[share < 1e-9] = 0  # what rounding leaves of equal sums
-        return weight * np.take_along_axis(share, key, axis=1)
-
-    @property
     def subjects(self) -> FloatArray:
         """Each row's weight, less what only continues an earlier row."""
-        return self._unmatched[0]
+        return first_and_last(self.outcomes, self.pattern)[0]
 
     @property
     def censoring_times(self) -> FloatArray:
         """The distinct times at which rows leave for good without an event."""
-        return np.unique(self.outcomes.lower[self._unmatched[1] > 0])
+        rows = self.outcomes
+        last = first_and_last(rows, self.pattern)[1]
+        return np.unique(rows.lower[(last > 0) & (rows.upper == np.inf)])
 
     @property
     def enters_late(self) -> bool:
@@ -246,7 +234,7 @@ class Cohort:
         if level is None:
             return chart
 
-        order, so_far = np.argsort(self._risk), np.zeros(1)
+        order, so_far = np.argsort(self.curves.cumulative_hazard(last)), np.zeros(1)
         band, half = np.zeros((2, len(grid))), arguments.read_level(level) / 2
         for k, step in enumerate(steps):
             if step > 0:

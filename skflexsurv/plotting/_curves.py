@@ -75,6 +75,7 @@ class SurvivalCurveDisplay(_ChartDisplay):
         X: ArrayLike,
         *,
         kind: str = "survival",
+        cause: int | None = None,
         times: ArrayLike | None = None,
         level: float | None = 0.95,
         labels: Sequence[str] | None = None,
@@ -87,7 +88,10 @@ class SurvivalCurveDisplay(_ChartDisplay):
         ----------
         estimator : fitted estimator, pipeline or search
         X : array-like of shape (n_samples, n_features)
-        kind : {"survival", "hazard", "cumulative_hazard"}, default="survival"
+        kind : {"survival", "hazard", "cumulative_hazard", "incidence"}
+            By default survival.
+        cause : int, default=None
+            For the incidence of competing risks.
         times : array-like, default=None
             Where to evaluate; by default over the training data's follow-up.
         level : float or None, default=0.95
@@ -102,7 +106,7 @@ class SurvivalCurveDisplay(_ChartDisplay):
         -------
         SurvivalCurveDisplay
         """
-        chart = survival_curves(estimator, X)._chart(kind, times, level)
+        chart = survival_curves(estimator, X)._chart(kind, times, level, cause)
         return cls(chart, labels).plot(ax, **line_kwargs)
 
 

@@ -18,7 +18,11 @@ from skflexsurv import (
     pool,
 )
 from skflexsurv.metrics import concordance_ipcw_score, log_score
-from skflexsurv.plotting import CalibrationDisplay, KaplanMeierDisplay
+from skflexsurv.plotting import (
+    CalibrationDisplay,
+    KaplanMeierDisplay,
+    SurvivalCurveDisplay,
+)
 
 FAST = {"n_draws": 200, "random_state": 0}
 WEIBULL = RMWAFTRegressor(mixing="none", **FAST)
@@ -72,6 +76,15 @@ def test_falling_hazards_follow_the_estimate_and_sum_to_one(delayed):
     curves, times = model.predict_survival_function([[0], [1]]), [1e-4, 0.5, 9]
     total = curves(times) + curves.incidence(times, 1) + curves.incidence(times, 2)
     assert_allclose(total, 1, atol=1e-3)
+    chart = SurvivalCurveDisplay.from_estimator(
+        model,
+        [[0], [1]],
+        kind="incidence",
+        cause=2,
+        times=times,
+        ax=Figure().subplots(),
+    ).chart
+    assert_allclose(chart.values, curves.incidence(times, 2))
     options = {"level": 0.95, "ax": Figure().subplots()}
     error = 3 * np.sqrt(0.25 / (y["entry"] == 0).sum())
     for chart, steps in KaplanMeierDisplay.from_estimator(

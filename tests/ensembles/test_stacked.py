@@ -37,7 +37,11 @@ WEIBULL = RMWAFTRegressor(mixing="none", **FAST)
 
 
 @parametrize_with_checks(
-    [StackedAFT([NORMAL]), CompetingRisksAFT(NORMAL), RankSplines()],
+    [
+        StackedAFT([clone(NORMAL).set_params(random_state=None)]),
+        CompetingRisksAFT(NORMAL),
+        RankSplines(),
+    ],
     expected_failed_checks=lambda estimator: {
         f"check_sample_weight_equivalence_on_{kind}_data": MONTE_CARLO
         for kind in ("dense", "sparse")
