@@ -67,19 +67,20 @@ def importance_sample(
         enough = pool.ess >= wanted and len(pool) >= least_size
         efficiencies = [*history, pool.efficiency]
         stalled = max(efficiencies[-2:]) < _PROGRESS * max(history[:-1], default=0)
-        fault, mendable = f"{pool.efficiency:.1%} of the proposals counted", not stalled
-        if pool.efficiency >= plan.least_efficiency:
-            fault = ""
-            if plan.explore and _has_spread(pool, earlier, coordinates.n_scalars):
-                fault, mendable = "the sample kept spreading", True
-            elif enough and pool.pareto_k > RELIABLE_K:
-                fault, mendable = f"the weights' Pareto k was {pool.pareto_k:.2f}", True
-            elif enough:
-                sample = resample(target, pool, goal, rng)
-                if sample.shortfall is None:
-                    return sample, pool
-                wanted = 1.5 * pool.ess
-        mendable &= len(history) < plan.most_refits
+        fault = ""
+        if pool.efficiency < plan.least_efficiency:
+            fault = f"{pool.efficiency:.1%} of the proposals counted"
+        elif plan.explore and _has_spread(pool, earlier, coordinates.n_scalars):
+            fault = "the sample kept spreading"
+        elif enough and pool.pareto_k > RELIABLE_K:
+            fault = f"the weights' Pareto k was {pool.pareto_k:.2f}"
+        elif enough:
+            sample = resample(target, pool, goal, rng)
+            if sample.shortfall is None:
+                return sample, pool
+            wanted = 1.5 * pool.ess
+        learning = not stalled or (fault and pool.ess > _LEAST_ESS)
+        mendable = learning and len(history) < plan.most_refits
         if spent > plan.budget * n_draws or (fault and not mendable):
             return fault or "its budget was spent", pool
 
