@@ -10,12 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from skflexsurv._sampling.diagnostics import Goal, Sample
-from skflexsurv._sampling.grid.coordinates import GridCoordinates
-from skflexsurv._sampling.grid.sites import Grid
+from skflexsurv._sampling.grid import GridCoordinates
 from skflexsurv._sampling.importance import Plan, importance_sample, resample
 from skflexsurv._sampling.laplace import Laplace
 from skflexsurv._sampling.mcmc.loop import run_chains, start_by_tempering, start_on_grid
-from skflexsurv._sampling.target import Normal, Target
+from skflexsurv._sampling.target import Grid, Normal, Target
 
 # Efficiencies, in ESS for each proposal.
 _LIGHT_TAILS = 0.6  # the Laplace approximation reaches this unless a tail is long

@@ -11,7 +11,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from skflexsurv._progress import Progress
-from skflexsurv._sampling.grid.sites import Grid
 from skflexsurv._typing import FloatArray, IntArray
 
 Objective = Callable[[FloatArray], tuple[FloatArray, FloatArray]]
@@ -40,6 +39,22 @@ class Normal(NamedTuple):
 
     mean: FloatArray
     factor: FloatArray  # lower triangular
+
+
+class Grid(NamedTuple):
+    """The target's first coordinates held on a grid, with a normal at each node.
+
+    The normals are of other, *linear* coordinates. Arrays run over the nodes.
+    """
+
+    axes: list[FloatArray]  # the nodes are all combinations of these values
+    mean: FloatArray
+    root: FloatArray  # of the covariance
+    log_density: FloatArray  # of the held coordinates, up to a constant
+    log_cost: FloatArray  # the proposals that one effective draw would take
+    curved: FloatArray  # linear combinations on which the rest may depend nonlinearly
+    # From (held, linear) to the target's points, with the log Jacobian.
+    place: Callable[[FloatArray, FloatArray], tuple[FloatArray, FloatArray]]
 
 
 class Target(ABC):

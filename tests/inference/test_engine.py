@@ -11,7 +11,7 @@ from skflexsurv._model.likelihood import pointwise_log_likelihood
 from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._progress import Progress
 from skflexsurv._sampling.diagnostics import _in_doubt, effective_size
-from skflexsurv._sampling.grid.coordinates import GridCoordinates
+from skflexsurv._sampling.grid import GridCoordinates
 from skflexsurv._sampling.laplace import Laplace, approximate
 from skflexsurv._sampling.transport.proposal import Proposal
 from skflexsurv._sampling.weights import Weighted

@@ -5,12 +5,12 @@ import pytest
 from scipy import special, stats
 
 from skflexsurv import BayesianTwoPieceAFT, BayesianTwoPieceRegressor, make_target
+from skflexsurv._model.inference.grid_search import DEPTH
+from skflexsurv._model.inference.sites import Projections, Sites
 from skflexsurv._model.inference.target import PosteriorTarget
 from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._progress import Progress
-from skflexsurv._sampling.grid.coordinates import GridCoordinates
-from skflexsurv._sampling.grid.search import DEPTH
-from skflexsurv._sampling.grid.sites import Projections, Sites
+from skflexsurv._sampling.grid import GridCoordinates
 from skflexsurv._sampling.laplace import approximate
 from skflexsurv._sampling.transport.proposal import Defensive, Proposal
 from skflexsurv._sampling.weights import Weighted
@@ -27,8 +27,9 @@ def test_a_site_matches_the_moments_behind_a_hard_boundary(mean):
     variance = 1 / (1 / 4 + site.precision.item())
     assert variance == pytest.approx(expected.var())
     assert mean + variance * site.slope.item() == pytest.approx(expected.mean())
-    assert log_mass.item() == pytest.approx(special.log_ndtr(-mean / 2))
-    assert log_cost.item() == pytest.approx(-log_mass.item())
+    shift, log_chance = (expected.mean() - mean) / 2, special.log_ndtr(-mean / 2)
+    assert log_mass.item() == pytest.approx(log_chance - shift**2 / 2)
+    assert log_cost.item() == pytest.approx(max(-log_chance - shift**2, 0))
 
 
 @np.errstate(all="ignore")
@@ -39,7 +40,8 @@ def test_the_grid_has_the_skews_marginal_density_up_to_the_boundary():
     model = BayesianTwoPieceRegressor(family="normal", n_draws=10, random_state=0)
     problem = model.fit(x[:, None], y)._fit.problem
     posterior = PosteriorTarget(LogPosterior(problem, None, Progress()))
-    (free,), normals, *_ = posterior.grid(approximate(posterior))
+    grid = posterior.grid(approximate(posterior))
+    (free,) = grid.axes
     skews = np.sin(np.pi * (special.ndtr(free) - 0.5))
 
     # The scale integrates out, which leaves a sum over a lattice of lines.
@@ -53,7 +55,7 @@ def test_the_grid_has_the_skews_marginal_density_up_to_the_boundary():
 
     assert skews.max() > 0.9999
     assert exact[[0, -1]].max() < exact.max() - DEPTH + 1
-    assert np.ptp((normals.log_density - exact)[exact > exact.max() - 5]) < 0.3
+    assert np.ptp((grid.log_density - exact)[exact > exact.max() - 5]) < 0.3
 
 
 @pytest.mark.parametrize("family", ["normal", "laplace", "student_t"])

@@ -1,9 +1,9 @@
 """Normal approximations at fixed nodes, by expectation propagation (Minka, 2001).
 
 In the *linear* coordinates ``(1, -intercept, -coef) / scale`` each standardised bound
-is a projection, so each factor of the likelihood can give way to a quadratic that
-keeps that projection's mean and variance. Unlike a Hessian, this sees kinks and the
-hard walls at skew ±1.
+is a projection, so each factor of the likelihood can give way to a quadratic, its
+*site*, that keeps that projection's mean and variance. Unlike a Hessian, this sees
+kinks and the hard constraints at skew ±1.
 """
 
 from dataclasses import replace
@@ -14,27 +14,22 @@ import numpy as np
 
 from skflexsurv._blocks import blocks
 from skflexsurv._data.observations import Censoring
-from skflexsurv._model.likelihood import log_factor
-from skflexsurv._model.posterior import LogPosterior
-from skflexsurv._model.shards import Shard
-from skflexsurv._sampling.grid.search import Axis, grow
-from skflexsurv._sampling.grid.sites import (
+from skflexsurv._model.inference.sites import (
     N_ABSCISSAE,
     Conditionals,
-    Grid,
     Projections,
     Sites,
 )
-from skflexsurv._sampling.laplace import triangular
+from skflexsurv._model.likelihood import log_factor
+from skflexsurv._model.posterior import LogPosterior
+from skflexsurv._model.shards import Shard
 from skflexsurv._sampling.target import Normal
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._errors import ErrorDistribution
 
-# Errors with two peaks give the skew a mode on each side of a deep valley at 0.
-_SKEW_AXIS = Axis(first_step=1.0, longest_step=0.3, reach=0.55)
 _MOST_SWEEPS = 60
 _PIN = 1e10  # the relative precision of a pinned scale
-_DAMPING = 0.9
+_DAMPING = 0.9  # at most
 _TOLERANCE = 0.25  # of a sweep's change, in sds
 _LEAST_CURVATURE = 0.25  # the most that one sweep widens the normal
 
@@ -48,84 +43,56 @@ class _Expansion(NamedTuple):
     jacobian: FloatArray  # of the location, in the prior's sds
 
 
-class _Sweep(NamedTuple):
-    """Updated normals, with the size (in sds, undamped) and course of the update."""
-
-    state: Conditionals
-    change: FloatArray
-    course: FloatArray
-
-
 class Propagation:
-    """Finds the `Conditionals` of one posterior.
+    """Finds the `Conditionals` of one posterior, with its shape parameters held.
 
-    If the scale is ``pinned``, any spread is held along with the form, and the normals
-    are all but flat in their first coordinate.
+    If the scale is ``pinned``, any spread is held too, and the normals are all but flat
+    in their first coordinate.
     """
 
     def __init__(self, posterior: LogPosterior, pinned: bool) -> None:
-        self.pinned = pinned
+        self.posterior, self.pinned = posterior, pinned
         self.n_held = posterior.n_scalars - 1 if pinned else posterior.n_shapes
-        self.posterior, self._model = posterior, posterior.problem.model
-        names = [*self._model.shape_names, "log_spread"][: self.n_held]
-        self.axes = [_SKEW_AXIS if name == "skew" else Axis() for name in names]
-        self._shards = posterior.likelihood.shards
-        self._prior_mean, self._prior_weight = _linear_prior(posterior)
+        self._model, self._shards = posterior.problem.model, posterior.likelihood.shards
         size = posterior.n_coef + 2
         self._columns = [*map(_midpoints, self._shards), np.eye(size, 1)]
         # Of 1 / scale: the Jacobians of the exact rows and of the linear coordinates.
         self._power = posterior.likelihood.n_exact - size
+        # The prior's mean and 1 / sd of scale × linear; zeros if it is flat.
+        self._prior_mean, self._prior_weight = np.zeros((2, size))
+        if (prior := posterior.problem.location_prior) is not None:
+            self._prior_mean[1] = posterior.offset - prior.intercept_mean
+            self._prior_weight[1] = 1 / prior.intercept_sd
+            self._prior_weight[2:] = np.sqrt(posterior.coef_precision) / posterior.unit
 
-    def grid(self, normal: Normal) -> Grid | str:
-        """Return the grid, or why there is none."""
-        if isinstance(found := grow(self, normal), str):
-            return found
-        axes, normals = found
-        # The inverse scale, and the location at the events' mean row.
-        curved = np.eye(2, self.posterior.n_coef + 2)
-        curved[1, 2:] = self.posterior.event_mean
-        if self.pinned:
-            curved = curved[1:, 1:]
-            root = triangular(normals.root[:, 1:])
-            normals = replace(normals, mean=normals.mean[:, 1:], root=root)
-        return Grid(axes, normals, self.from_linear, curved)
-
-    def to_linear(self, points: FloatArray) -> FloatArray:
-        """Return the points' `Parameters.linear`."""
-        return self.posterior.parameters(points)[0].linear
-
-    def from_linear(
+    def place(
         self, held: FloatArray, linear: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
-        """Invert `to_linear`, given the first coordinates; also its log Jacobian.
-
-        If those settle the scale, ``linear`` comes without its first row.
-        """
-        if len(held) == self.posterior.n_scalars - 1:
-            scale, log_jacobian = self.scale_at(held), np.zeros(linear.shape[1])
+        """Return the points and the log Jacobian; a pinned scale's row is left out."""
+        if self.pinned:
+            scale, log_jacobian = self._scale_at(held), np.zeros(linear.shape[1])
         else:
-            scale, log_jacobian, linear = 1 / linear[0], np.log(linear[0]), linear[1:]
+            scale, log_jacobian, linear = 1 / linear[0], -np.log(linear[0]), linear[1:]
         free, location = held[: self.posterior.n_shapes], -scale * linear
         points = self.posterior.locate(free, scale, location[0], location[1:])
-        return points, log_jacobian + len(linear) * np.log(self.posterior.unit / scale)
+        return points, log_jacobian + len(linear) * np.log(scale / self.posterior.unit)
 
-    def scale_at(self, held: FloatArray) -> FloatArray:
-        """Return the scale, from the lead without its centre."""
+    def _scale_at(self, held: FloatArray) -> FloatArray:
         rest = np.zeros((self.posterior.dimension - len(held), held.shape[1]))
         return self.posterior.parameters(np.vstack([held, rest]))[0].scale
 
     def first_guess(self, normal: Normal) -> Conditionals:
         """Start at the normal's mean, with every row equally informative."""
         posterior = self.posterior
-        mean = self.to_linear(normal.mean[:, None]).T
+        mean = posterior.parameters(normal.mean[:, None])[0].linear.T
         precisions = [shard.weight.clip(0)[None] / 2 for shard in self._shards]
         certainty = _PIN if self.pinned else 1 + posterior.n_events
         precisions.append(certainty / mean[:, :1] ** 2)
         sites = [Sites(0 * precision, precision) for precision in precisions]
         curvature, axes = np.linalg.eigh(self._total(self._prior(mean), sites)[1])
         root = axes / np.sqrt(np.abs(curvature))[:, None]
-        free, unknown = normal.mean[None, : self.n_held], np.full(1, np.nan)
-        return Conditionals(free, mean, root, sites, unknown, unknown)
+        held, unknown = normal.mean[None, : self.n_held], np.full(1, np.nan)
+        return Conditionals(held, mean, root, sites, unknown, unknown)
 
     def moved(
         self, state: Conditionals, held: FloatArray, guess: FloatArray
@@ -134,7 +101,7 @@ class Propagation:
         guess = np.where(guess[:, :1] > state.mean[:, :1] / 3, guess, state.mean)
         if not self.pinned:
             return replace(state, held=held, mean=guess)
-        inverse = 1 / self.scale_at(held.T)[:, None]
+        inverse = 1 / self._scale_at(held.T)[:, None]
         root = state.root.copy()
         root[:, 0] *= inverse / state.mean[:, :1]
         sites = [*state.sites[:-1], Sites(0 * inverse, _PIN / inverse**2)]
@@ -152,25 +119,27 @@ class Propagation:
             height = state.log_density
             if not np.isfinite(change + height).all():
                 break
-            if (
-                change[height + change**2 >= min(floor, height.max())].max()
-                < _TOLERANCE
-            ):
+            matter = height + change**2 >= min(floor, height.max())
+            if change[matter].max() < _TOLERANCE:
                 return state
             # All rows move at once, and can overshoot together.
             damping *= np.where((course * before).sum(axis=1) < 0, 0.6, 1.2)
             damping, before = damping.clip(0.1, _DAMPING), course
         return None
 
-    def _sweep(self, state: Conditionals, damping: FloatArray) -> _Sweep:
-        """Update every site, then take a Newton step on their sum."""
+    def _sweep(
+        self, state: Conditionals, damping: FloatArray
+    ) -> tuple[Conditionals, FloatArray, FloatArray]:
+        """Update every site, then take a Newton step on their sum.
+
+        Also returns the update's size (in sds, undamped) and its direction.
+        """
         prior = self._prior(state.mean)
-        sites, (log_density, log_cost) = self._match(state, prior, damping)
-        log_density += prior.value + np.linalg.slogdet(state.root).logabsdet
+        sites, (log_mass, log_cost) = self._match(state, prior, damping)
+        log_mass += prior.value + np.linalg.slogdet(state.root).logabsdet
         slope, precision = self._total(prior, sites)
-        curvature, axes = np.linalg.eigh(
-            np.nan_to_num(state.root.mT @ precision @ state.root).clip(-1e6, 1e6)
-        )
+        relative = np.nan_to_num(state.root.mT @ precision @ state.root)
+        curvature, axes = np.linalg.eigh(relative.clip(-1e6, 1e6))
         flat = curvature < _LEAST_CURVATURE
         curvature[flat] = _LEAST_CURVATURE
         root = state.root @ axes / np.sqrt(curvature)[:, None]
@@ -181,53 +150,48 @@ class Propagation:
             Sites(site.slope - site.precision * (step @ columns), site.precision)
             for columns, site in zip(self._columns, sites, strict=True)
         ]
-        return _Sweep(
-            Conditionals(
-                state.held, state.mean + step, root, sites, log_density, log_cost
-            ),
-            np.sqrt((standard**2 + 2 * narrowing**2).sum(axis=1)) / damping,
-            np.column_stack(
-                [step / np.linalg.norm(root, axis=2), narrowing.sum(axis=1)]
-            ),
+        new = Conditionals(
+            state.held, state.mean + step, root, sites, log_mass, log_cost
         )
+        change = np.sqrt((standard**2 + 2 * narrowing**2).sum(axis=1)) / damping
+        course = [step / np.linalg.norm(root, axis=2), narrowing.sum(axis=1)]
+        return new, change, np.column_stack(course)
 
     def _match(
         self, state: Conditionals, prior: _Expansion, damping: FloatArray
     ) -> tuple[list[Sites], FloatArray]:
-        """Return the moved sites, and the sums of `Projections.match`."""
+        """Return the moved sites, and the sums of `Projections.match`.
+
+        Rows' factors are taken at the mean scale. The last site takes up all that
+        depends on the scale s itself: its prior, the Jacobians ``s ** -power``, the
+        widths of intervals, and the growth as s² of the location prior's expected
+        penalty.
+        """
         inverse = _project(state, self._columns[-1])
-        # Each node counts as a draw: at the mean scale, or at the node's own.
-        free = np.tile(state.held.T[: self.posterior.n_shapes], N_ABSCISSAE)
+        # Each abscissa counts as a draw: at the mean scale, and then at its own.
+        free = np.tile(state.held.T[: self.posterior.n_shapes], 2 * N_ABSCISSAE)
         scale = np.tile(1 / state.mean[:, 0], N_ABSCISSAE)
         scales = np.abs(1 / inverse.abscissae.ravel())
-        shapes, log_prior = self._model.constrain(
-            np.tile(free, 2), np.r_[scale, scales]
-        )
+        shapes, log_prior = self._model.constrain(free, np.r_[scale, scales])
         errors = self._model.errors(shapes[:, : len(scale)])
         by_scale = log_prior[len(scale) :] - self._power * np.log(scales)
-        spread = np.tile(
-            ((prior.jacobian @ state.root) ** 2).sum(axis=(1, 2)), N_ABSCISSAE
-        )
-        by_scale -= spread / 2 * ((scales / scale) ** 2 - 1)
+        penalty = ((prior.jacobian @ state.root) ** 2).sum(axis=(1, 2)) / 2
+        by_scale -= np.tile(penalty, N_ABSCISSAE) * ((scales / scale) ** 2 - 1)
 
         moved, sums = [], np.zeros((2, len(damping)))
-        for shard, columns, sites in zip(
-            self._shards, self._columns, state.sites, strict=False
-        ):
-            parts = []
+        groups = zip(self._shards, self._columns, state.sites, strict=False)
+        for shard, columns, (slope, precision) in groups:
+            parts, sign = [], np.sign(shard.weight[0])
             for rows in blocks(len(shard.weight), len(scale)):
                 z = _project(state, columns[:, rows])
                 log_factors = partial(_log_factors, shard, rows, errors)
+                old = Sites(slope[:, rows], precision[:, rows])
                 part, logs = z.match(
-                    Sites(sites.slope[:, rows], sites.precision[:, rows]),
-                    log_factors(z.abscissae, scale),
-                    damping,
-                    sign=np.sign(shard.weight[0]),
+                    old, log_factors(z.abscissae, scale), damping, sign
                 )
                 parts.append(part)
                 sums += logs
                 if shard.kind == Censoring.INTERVAL and not self.pinned:
-                    # The interval's width follows the scale.
                     middle = np.broadcast_to(z.mean, z.abscissae.shape)
                     gain = log_factors(middle, scales) - log_factors(middle, scale)
                     by_scale += gain.sum(axis=2).ravel()
@@ -289,13 +253,3 @@ def _log_factors(
         bound = bound - width / (2 * scale[:, None])
     values = log_factor(shard.kind, errors, bound.T, width, scale)
     return values.T.reshape(z.shape) * shard.weight[rows]
-
-
-def _linear_prior(posterior: LogPosterior) -> tuple[FloatArray, FloatArray]:
-    """Return the prior's mean and 1 / sd of ``scale * linear``; zeros if it is flat."""
-    mean, weight = np.zeros((2, posterior.n_coef + 2))
-    if (prior := posterior.problem.location_prior) is not None:
-        mean[1] = posterior.offset - prior.intercept_mean
-        weight[1] = 1 / prior.intercept_sd
-        weight[2:] = np.sqrt(posterior.coef_precision) / posterior.unit
-    return mean, weight

@@ -1,30 +1,29 @@
 """`LogPosterior` as a `Target`, with what a location-scale model knows of itself."""
 
-from collections.abc import Iterator
-
 import numpy as np
+from scipy.linalg import qr
 
 from skflexsurv._model.draws import Draws
+from skflexsurv._model.inference.grid_search import grow
 from skflexsurv._model.inference.propagation import Propagation
-from skflexsurv._model.posterior import LogPosterior
-from skflexsurv._sampling.grid.sites import Grid
-from skflexsurv._sampling.target import Normal, Objective, Target, differenced
+from skflexsurv._model.posterior import STEP, LogPosterior
+from skflexsurv._sampling.target import Grid, Normal, Objective, Target, differenced
 from skflexsurv._sampling.transport.spline import weighted_quantiles
 from skflexsurv._typing import FloatArray
 from skflexsurv.exceptions import ImproperPosteriorError
 
-_STEP = 1e-6
 _GROUPED_COST = 25  # of a row, with its quadrature nodes and the search for them
 _COLLAPSED = 1e-5  # of the scale at the posterior's centre
+_MISFIT = 3  # in log scale; beyond this the unit spoils steps and first guesses
 _INFORMATION_PER_EVENT = 0.5  # about a location, at scale 1: the families have 1/3 to 1
-_VAGUE = 0.2  # the sd of the log spread
-_WEAK, _MOST_WEAK = 0.5, 24
+_VAGUE = 0.2  # an sd of the log spread at which 1 / scale is no longer near normal
+_WEAK = 0.5  # an sd of a row's location, in scales, over which its factor bends
+_MOST_WEAK = 24  # each costs a spline, fitted from few effective draws
 _EDGES = np.array([0.002, 0.998])
 _THIN = 0.1  # 1 - skew² at the boundary
 _STEEP = 20  # with more coefficients, the density falls faster towards the boundary
-_FEW_COEFFICIENTS = 10
+_FEW_COEFFICIENTS = 10  # the linear coordinates hardly bend the prior of so few
 _SMALL = 5000  # entries of X; below this, another axis costs little
-_MOST_HELD = 1200  # coefficients; gradients do better with more
 
 
 class PosteriorTarget(Target):
@@ -80,7 +79,7 @@ class PosteriorTarget(Target):
         posterior, moved = self.posterior, np.r_[self._shapes, self._spread]
         value, gradient = posterior.with_gradient(points)
         variants = np.repeat(points[:, None], len(moved) + 1, axis=1)
-        variants[moved, np.arange(len(moved)) + 1] += _STEP
+        variants[moved, np.arange(len(moved)) + 1] += STEP
         parameters, _ = posterior.parameters(variants.reshape(len(points), -1))
         width = parameters.scale * self._model.location_width(parameters.shapes)
         information = _INFORMATION_PER_EVENT * self.n_events
@@ -88,7 +87,7 @@ class PosteriorTarget(Target):
         precision = precision + np.append(posterior.coef_precision, 0.0)[:, None]
         volume = -0.5 * np.log(precision + 1e-300).sum(axis=0)
         volume = volume.reshape(len(moved) + 1, -1)
-        gradient[moved] += np.nan_to_num(volume[1:] - volume[0]) / _STEP
+        gradient[moved] += np.nan_to_num(volume[1:] - volume[0]) / STEP
         return value + volume[0], gradient
 
     def rescale(self, point: FloatArray) -> bool:
@@ -96,7 +95,7 @@ class PosteriorTarget(Target):
         posterior = self.posterior
         draw = posterior.draws(point[:, None])
         misfit = abs(np.log(draw.scale[0] / posterior.unit))
-        if not (draw.scale[0] > posterior.least_scale and 3 < misfit < np.inf):
+        if not (draw.scale[0] > posterior.least_scale and _MISFIT < misfit < np.inf):
             return False
         posterior.restart(draw)
         self._set_start()
@@ -124,39 +123,20 @@ class PosteriorTarget(Target):
         return float(min(crowding ** (1 / 3), 0.5) * min(width**2 + 2 * crowding, 1))
 
     def weak_directions(self, normal: Normal) -> FloatArray:
-        """Pick rows of whitened X whose locations few events hold, or none.
+        """Pick rows of whitened X whose locations few events hold, by a pivoted QR.
 
-        This is a pivoted Gram–Schmidt on the rows' locations, under the normal. It
-        stops when no location has an sd above `_WEAK` scales.
+        Each has an sd above `_WEAK` scales, given the rows picked before it.
         """
         posterior, coef = self.posterior, self._coef
         scale = posterior.parameters(normal.mean[:, None])[0].scale / posterior.unit
         factor = normal.factor[np.ix_(coef, coef)] / (scale * _WEAK)
-        # A row's length bounds its sd, and is quicker to find.
-        least = np.linalg.norm(factor, 2) ** -2 if len(factor) else np.inf
-        rows = np.vstack(
-            [
-                rows[np.einsum("ij,ij->i", rows, rows) > least]
-                for rows in self._centred_rows()
-            ]
+        blocks = (
+            X - posterior.event_mean for X, _ in posterior.likelihood.whitened_rows()
         )
-        rows = rows[np.square(rows @ factor).sum(axis=1) > 1]
-        left = rows @ factor
-        picked: list[int] = []
-        while len(rows) and len(picked) < _MOST_WEAK:
-            variance = np.einsum("ij,ij->i", left, left)
-            row = int(variance.argmax())
-            if variance[row] <= 1:
-                break
-            picked.append(row)
-            left -= np.outer(left @ left[row], left[row] / variance[row])
-        directions = np.zeros((len(picked), self.dimension))
-        directions[:, coef] = rows[picked]
-        return directions[:, self.n_scalars :]
-
-    def _centred_rows(self) -> Iterator[FloatArray]:
-        for rows, _ in self.posterior.likelihood.whitened_rows():
-            yield rows - self.posterior.event_mean
+        rows = np.vstack([X[np.square(X @ factor).sum(axis=1) > 1] for X in blocks])
+        triangle, order = qr((rows @ factor).T, mode="r", pivoting=True)
+        rows = rows[order[: min(np.sum(abs(triangle.diagonal()) > 1), _MOST_WEAK)]]
+        return np.pad(rows, [(0, 0), (0, self.dimension - self.n_scalars - len(coef))])
 
     def may_have_other_modes(self, normal: Normal) -> bool:
         """Look for a mode at the opposite skew, which errors with two peaks give.
@@ -204,19 +184,19 @@ class PosteriorTarget(Target):
         posterior, model = self.posterior, self._model
         proper = posterior.problem.location_prior is not None
         held = proper and posterior.n_coef > max(self.n_events / 2, _FEW_COEFFICIENTS)
-        if not posterior.is_location_scale or (held and posterior.n_coef > _MOST_HELD):
+        if not posterior.is_location_scale:
             return "the model offers no grid"
         shapes, _ = model.constrain(np.zeros((posterior.n_shapes, 2)), np.r_[1.0, 2.0])
         tied = np.ptp(shapes, axis=1).any() and posterior.problem.X.size < _SMALL
         fixed = model.fixed_scale is not None
         if not (held or tied or fixed or self.may_have_plateau(normal)):
-            grid = Propagation(posterior, pinned=False).grid(normal)
+            grid = grow(Propagation(posterior, pinned=False), normal)
             if not isinstance(grid, str):
-                best = grid.normals.log_density.argmax()
-                sd = np.linalg.norm(grid.normals.root[best, 0])
-                if not proper or sd < _VAGUE * grid.normals.mean[best, 0]:
+                best = grid.log_density.argmax()
+                sd = np.linalg.norm(grid.root[best, 0]) / grid.mean[best, 0]
+                if not proper or sd < _VAGUE:
                     return grid
-        return Propagation(posterior, pinned=True).grid(normal)
+        return grow(Propagation(posterior, pinned=True), normal)
 
     def roughness(self, points: FloatArray) -> FloatArray | None:
         """Return each row's third differences."""

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from skflexsurv._sampling.diagnostics import Goal, Sample, find_shortfall
-from skflexsurv._sampling.grid.coordinates import GridCoordinates
+from skflexsurv._sampling.grid import GridCoordinates
 from skflexsurv._sampling.laplace import Laplace
 from skflexsurv._sampling.mcmc.bridge import bridge_evidence
 from skflexsurv._sampling.mcmc.chains import Chains

@@ -64,19 +64,19 @@ class ConditionalMap:
         log_radius = 0.5 * np.log(squares + 1e-300)
         log_radius -= log_radius @ weight
         noise = log_radius**2 @ weight / ess
-        log_width = _shrunk(weighted @ log_radius[:, None], noise)[:, 0]
+        (log_width,) = _shrunk(weighted @ log_radius[:, None], noise).T
         residual *= np.exp(-log_width @ features)
 
         covariance = (residual * weight) @ residual.T
         level = max(covariance.diagonal().mean(), 1e-12)
         excess = (covariance / level - np.eye(size)).ravel()
-        excess = _shrunk(excess, size * (size + 1) / ess).reshape(size, size)
-        factor = np.linalg.cholesky(level * (np.eye(size) + excess))
+        shape = _shrunk(excess, size * (size + 1) / ess).reshape(size, size)
+        factor = np.linalg.cholesky(level * (np.eye(size) + shape))
         inverse = np.asarray(np.linalg.inv(factor), dtype=float)
         blur = 1.5 * np.sqrt(len(features) / ess)  # the error of the shift
         splines = Splines.fit(inverse[:n_splines] @ residual, weight, ess, blur)
-        shift, log_width = shift.T @ to_orthonormal, log_width @ to_orthonormal
-        return cls(knots, shift, log_width, factor, inverse, splines)
+        by_feature = shift.T @ to_orthonormal, log_width @ to_orthonormal
+        return cls(knots, *by_feature, factor, inverse, splines)
 
     def place(
         self, given: FloatArray, standard: FloatArray

@@ -1,7 +1,6 @@
 """Monotone maps that give standard normal coordinates a skewed or long-tailed shape."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -31,8 +30,8 @@ def weighted_quantiles(
 class Splines:
     """One quadratic spline a row, with unit knots and straight tails."""
 
-    median: FloatArray  # (rows,)
-    slopes: FloatArray  # (rows, knots)
+    # Knot, value, slope and curvature, by row and by the number of knots passed.
+    pieces: FloatArray
 
     @classmethod
     def fit(
@@ -49,42 +48,32 @@ class Splines:
         trust = 1 - log_slopes.shape[1] / np.maximum(signal, log_slopes.shape[1])
         inner = np.hypot(np.exp(trust[:, None] * log_slopes), blur)
         tails = inner[:, [0, -1]].clip(_LEAST_TAIL_SLOPE)
-        slopes = np.column_stack([tails[:, 0], inner, tails[:, 1]])
-        return cls(trust * quantiles[:, -1], slopes)
+        slopes = np.column_stack([tails[:, [0, 0]], inner, tails[:, 1]])
+        bends = np.diff(slopes, append=slopes[:, -1:])
+        heights = np.zeros(slopes.shape)
+        heights[:, 2:] = np.cumsum((slopes + bends / 2)[:, 1:-1], axis=1)
+        heights += (trust * quantiles[:, -1] - heights[:, 1 + len(_KNOTS) // 2])[
+            :, None
+        ]
+        knots = np.r_[_KNOTS[0], _KNOTS] + 0 * slopes
+        return cls(np.array([knots, heights, slopes, bends]))
 
     def __len__(self) -> int:
-        return len(self.median)
+        return self.pieces.shape[1]
 
-    def forward(
-        self, standard: FloatArray
-    ) -> tuple[FloatArray, FloatArray, FloatArray]:
+    def forward(self, standard: FloatArray) -> tuple[FloatArray, ...]:
         """Return the map's value, slope and curvature."""
-        piece = (standard - _KNOTS[0] + 1).clip(0, len(_KNOTS)).astype(np.intp)
-        knot, value, slope, bend = self._pieces_at(piece)
+        knot, value, slope, bend = self._piece((standard - _KNOTS[0] + 1).astype(int))
         away = standard - knot
-        new_slope = slope + bend * away
-        return value + away * (slope + new_slope) / 2, new_slope, bend
+        return value + away * (slope + bend * away / 2), slope + bend * away, bend
 
     def inverse(self, values: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return the standard values, and the map's slope there."""
-        piece = (values[:, None] >= self._pieces[1, :, 1:, None]).sum(axis=1)
-        knot, value, slope, bend = self._pieces_at(piece)
-        rise = values - value
-        new_slope = np.sqrt(slope**2 + 2 * bend * rise)
-        return knot + 2 * rise / (slope + new_slope), new_slope
+        passed = (values[:, None] >= self.pieces[1, :, 1:, None]).sum(axis=1)
+        knot, value, slope, bend = self._piece(passed)
+        new_slope = np.sqrt(slope**2 + 2 * bend * (values - value))
+        return knot + 2 * (values - value) / (slope + new_slope), new_slope
 
-    @cached_property
-    def _pieces(self) -> FloatArray:
-        """Knot, value, slope and curvature, by row, for each piece and both tails."""
-        rises = (self.slopes[:, 1:] + self.slopes[:, :-1]) / 2
-        values = np.cumsum(np.column_stack([np.zeros(len(self)), rises]), axis=1)
-        values += (self.median - values[:, len(_KNOTS) // 2])[:, None]
-        knot = np.maximum(np.arange(-1, len(_KNOTS)), 0)
-        pieces = np.zeros((4, len(self), len(knot)))
-        pieces[0], pieces[1:3] = _KNOTS[knot], [values[:, knot], self.slopes[:, knot]]
-        pieces[3, :, 1:-1] = np.diff(self.slopes)
-        return pieces
-
-    def _pieces_at(self, piece: IntArray) -> FloatArray:
-        first = (len(_KNOTS) + 1) * np.arange(len(self))[:, None]
-        return self._pieces.reshape(4, -1).take(piece + first, axis=1, mode="clip")
+    def _piece(self, passed: IntArray) -> FloatArray:
+        rows = np.arange(len(self))[:, None] * (len(_KNOTS) + 1)
+        return self.pieces.reshape(4, -1).take(rows + passed.clip(0, len(_KNOTS)), 1)

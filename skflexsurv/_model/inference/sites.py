@@ -1,6 +1,5 @@
 """Quadratics that stand in for log factors, each a function of one projection."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, Self
@@ -24,26 +23,12 @@ class Sites(NamedTuple):
 
 @dataclass(frozen=True)
 class Conditionals:
-    """A normal in the linear coordinates for each of several nodes.
+    """A normal in the linear coordinates at each of several nodes; see `Grid`."""
 
-    Attributes
-    ----------
-    held : ndarray of shape (nodes, axes)
-    mean : ndarray of shape (nodes, coordinates)
-    root : ndarray of shape (nodes, coordinates, coordinates)
-        The covariance is ``root @ root.T``.
-    sites : list of Sites
-        One for each shard, then one for all that depends on the scale alone.
-    log_density : ndarray of shape (nodes,)
-        The marginal density of ``held``, up to a constant.
-    log_cost : ndarray of shape (nodes,)
-        The proposals from the normal that one effective draw would take, roughly.
-    """
-
-    held: FloatArray
+    held: FloatArray  # (nodes, axes)
     mean: FloatArray
     root: FloatArray
-    sites: list[Sites]
+    sites: list[Sites]  # for each shard, then for all that depends on the scale alone
     log_density: FloatArray
     log_cost: FloatArray
 
@@ -61,23 +46,9 @@ class Conditionals:
         )
 
 
-class Grid(NamedTuple):
-    """The nodes along each axis, and the normals at all their combinations.
-
-    ``from_linear(held, linear)`` gives the target's points, and the log Jacobian of the
-    map from them. ``curved`` holds, one a row, the combinations of the linear
-    coordinates on which the others may depend more than the normals say.
-    """
-
-    axes: list[FloatArray]
-    normals: Conditionals
-    from_linear: Callable[[FloatArray, FloatArray], tuple[FloatArray, FloatArray]]
-    curved: FloatArray
-
-
 @cache
 def _split_rules() -> FloatArray:
-    """Return nodes and weights for a standard normal, split at each of `_SPLITS`.
+    """Return abscissae and weights for a standard normal, split at each of `_SPLITS`.
 
     Each side has its own Gauss rule (Golub and Welsch, 1969), so that a kink or a
     step at the split costs no accuracy.
@@ -95,13 +66,7 @@ def _split_rules() -> FloatArray:
 
 
 class Projections:
-    """Normal projections, with a quadrature that is split where they are zero.
-
-    Attributes
-    ----------
-    mean, sd : ndarray of shape (nodes, rows)
-    abscissae : ndarray of shape (abscissae, nodes, rows)
-    """
+    """Normal projections (nodes, rows), with a quadrature split where they are 0."""
 
     def __init__(self, mean: FloatArray, sd: FloatArray) -> None:
         place = (-mean / sd - _SPLITS[0]) / (_SPLITS[1] - _SPLITS[0])
@@ -115,9 +80,12 @@ class Projections:
     ) -> tuple[Sites, FloatArray]:
         """Move the sites towards the mean and variance that the factors would give.
 
+        Let t be a standardised projection, and r = (factor / site) ** power. If t has
+        mean m and variance v once weighted by r, the site's slope gains
+        ``m / (v sd power)`` and its precision ``(1 / v - 1) / (sd² power)``.
+
         ``sign`` is -1 for factors that divide. The second result has two sums over the
-        rows, about the ratio of factor to site: the log of its mean, and the log of its
-        mean square over its squared mean.
+        rows: of log E[r], for the mass, and of log(E[r²] / E[r]²), for the cost.
         """
         # A power of the ratio (Minka, 2004) has moments where the ratio has none: for a
         # divisor, a convex site, or one that others leave sharper than its projection.
@@ -136,11 +104,14 @@ class Projections:
         tilted *= self._standard
         mean = tilted.sum(axis=0) / total
         variance = np.einsum("anr,anr->nr", tilted, self._standard) / total - mean**2
+        # Narrowing waits for a distant mean, or the normal would collapse on its way.
         gain = 1 / np.maximum(variance, (mean**2 / 4).clip(_LEAST_VARIANCE, 1))
         rate = damping[:, None] / (power * self.sd)
         moved = Sites(
             sites.slope + rate * gain * mean,
             sites.precision + rate * (gain - 1) / self.sd,
         )
-        logs = [(np.log(total) + peak) / power, np.log(square / total**2)]
-        return moved, np.sum(logs, axis=2)
+        # Slopes that are still unmatched cancel between rows, so their part comes off.
+        log_mass = (np.log(total) + peak - mean**2 / 2) / power
+        log_cost = (np.log(square / total**2) - mean**2).clip(0)
+        return moved, np.sum([log_mass, log_cost], axis=2)

@@ -8,13 +8,12 @@ from scipy.interpolate import CubicSpline
 from scipy.special import ndtr
 
 from skflexsurv._blocks import blocks
-from skflexsurv._sampling.grid.search import DEPTH
-from skflexsurv._sampling.grid.sites import Grid
 from skflexsurv._sampling.laplace import aligned, triangular
-from skflexsurv._sampling.target import Standardised, Target
+from skflexsurv._sampling.target import Grid, Standardised, Target
 from skflexsurv._typing import FloatArray
 
 _CELLS_A_STEP = 6
+_DEEPEST, _DEAREST = 20, 15  # in log density and log cost; splines ring beyond these
 _FLATTENING = 0.7  # the power of the marginal density; below 1 it favours the tails
 
 
@@ -48,21 +47,23 @@ class GridCoordinates(Standardised):
     def __init__(
         self, target: Target, grid: Grid, weak: FloatArray, for_proposals: bool
     ) -> None:
-        normals, self.target, self._grid = grid.normals, target, grid
+        self.target, self._grid = target, grid
         self._axes = [*map(_Axis, grid.axes)]
         self.n_axes = len(grid.axes)
         self.n_curved = self.n_scalars = self.n_axes + len(grid.curved)
         weak = np.pad(weak, [(0, 0), (len(grid.curved), 0)])
         # Roots that resemble each other keep the map nearly continuous between nodes.
-        central = triangular(normals.root[normals.log_density.argmax()])
+        central = triangular(grid.root[grid.log_density.argmax()])
         central = aligned(central, np.vstack([grid.curved, weak]))
-        self._roots = central @ triangular(np.linalg.inv(central) @ normals.root)
-        self._log_volume = np.linalg.slogdet(normals.root).logabsdet
+        relative = triangular(np.linalg.inv(central) @ grid.root)
+        self._roots = central @ relative
+        self._log_volume = np.log(np.linalg.diagonal(relative)).sum(axis=1)
+        self._log_volume += np.linalg.slogdet(central).logabsdet
         self.n_weak = len(weak)
 
-        log_density = normals.log_density - normals.log_density.max()
-        density = np.exp(self._by_cell(np.maximum(log_density, -2.5 * DEPTH)))
-        cost = np.exp(self._by_cell(normals.log_cost.clip(0, 15)))
+        log_density = grid.log_density - grid.log_density.max()
+        density = np.exp(self._by_cell(np.maximum(log_density, -_DEEPEST)))
+        cost = np.exp(self._by_cell(grid.log_cost.clip(0, _DEAREST)))
         strides = (axis.strides for axis in self._axes)
         volume = np.abs(reduce(np.multiply.outer, strides, np.ones(())))
         mass, usual = volume * density, cost.flat[density.argmax()]
@@ -86,7 +87,7 @@ class GridCoordinates(Standardised):
             middles = (axis.nodes[1:] + axis.nodes[:-1]) / 2
             nearest = nearest * len(axis.nodes) + np.searchsorted(middles, row)
         # The mean and the volume are interpolated; the shape is the nearest node's.
-        known = np.vstack([self._grid.normals.mean.T, self._log_volume])
+        known = np.vstack([self._grid.mean.T, self._log_volume])
         smooth = np.empty((len(known), size))
         for some in blocks(size, len(self._roots), 2**19):
             weights = np.ones((1, smooth[:, some].shape[1]))
@@ -99,8 +100,8 @@ class GridCoordinates(Standardised):
         for node in np.unique(nearest):
             at = np.flatnonzero(nearest == node)
             linear[:, at] += self._roots[node] @ standard[:, at]
-        points, log_to_linear = self._grid.from_linear(held, linear)
-        return points, log_jacobian + log_volume - log_to_linear
+        points, log_from_linear = self._grid.place(held, linear)
+        return points, log_jacobian + log_volume + log_from_linear
 
     def _quantiles(self, scores: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Invert each axis's distribution function, given the axes before it."""

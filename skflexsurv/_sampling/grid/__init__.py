@@ -1,1 +1,0 @@
-"""A proposal made of normal approximations on a grid."""
