@@ -36,6 +36,7 @@ class Attempt:
     goal: Goal
     rng: np.random.Generator
     other_modes: bool
+    route: list[tuple[str, str]]  # the stages that declined, and why
     grid: Grid | None = None  # if it found mass that proposals seldom hit
 
 
@@ -87,7 +88,8 @@ def _importance_to_the_cap(attempt: Attempt) -> Sample:
 
 
 def _tempered_chains(attempt: Attempt) -> Sample:
-    chains = start_by_tempering(attempt.laplace, attempt.other_modes, attempt.rng)
+    diffuse, awkward = attempt.other_modes, bool(attempt.route)
+    chains = start_by_tempering(attempt.laplace, diffuse, awkward, attempt.rng)
     return run_chains(chains, attempt.goal)
 
 
@@ -117,11 +119,10 @@ def sample_target(
     The route pairs each stage tried with why it was left; the last has no reason.
     """
     other_modes = target.may_have_other_modes(normal)
-    attempt = Attempt(Laplace(target, normal), goal, rng, other_modes)
-    route: list[tuple[str, str]] = []
+    attempt = Attempt(Laplace(target, normal), goal, rng, other_modes, [])
     for name, stage in STAGES[sampler].items():
         outcome = stage(attempt)
         if isinstance(outcome, Sample):
-            return outcome, [*route, (name, "")]
-        route.append((name, outcome))
+            return outcome, [*attempt.route, (name, "")]
+        attempt.route.append((name, outcome))
     raise AssertionError("A last stage never declines.")

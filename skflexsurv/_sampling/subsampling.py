@@ -17,7 +17,9 @@ _N_LINES, _SPACING = 10, 2.2  # along which third differences are taken, in draw
 _REMAINDER = 0.05  # of a unit, for each unit of its third differences at that spacing
 _N_TRIALS = 32
 _MARGIN = 4  # the share audited, over the error's sd; estimates then stay positive
-_MEAN_GROWTH = 2  # of the error, from the centre to the proposals
+# What an error of sd 1 costs, in exact evaluations: in audits, which are twice as many
+# among the proposals as at the centre, and in the sweeps that chains reject.
+_AUDIT_PRICE, _CHAIN_PRICE = 2 * _MARGIN, 0.2
 _LEAST_SHARE = 0.015  # of units kept, and of points audited
 _MOST_KEPT = 0.25
 _DEAREST = 0.65  # of the exact density's cost
@@ -38,16 +40,12 @@ def find_surrogate(
     third = target.roughness(normal.mean[:, None] + lines.reshape(len(steps), -1))
     if third is None or not np.isfinite(third).all():
         return None
-    # The cost of an error of sd 1: in audits, or in the sweeps that chains reject.
-    price = PRICE if for_chains else _MEAN_GROWTH * _MARGIN
+    price = _CHAIN_PRICE if for_chains else _AUDIT_PRICE
     chance = _chances(_REMAINDER * third, price)
     thinned = target.subsample(chance, normal.mean, rng.random())
     surrogate = Surrogate(target, thinned, normal, rng)
     cost = chance.mean() + price * surrogate.share / _MARGIN
     return surrogate if cost < _DEAREST else None
-
-
-PRICE = 0.1
 
 
 def _chances(remainder: FloatArray, price: float) -> FloatArray:

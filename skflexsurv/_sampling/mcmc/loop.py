@@ -21,21 +21,22 @@ _SWEEPS = 5  # of a step in the warm-up
 _DIFFUSE_SD = 3.0  # covers coordinates that are of order 1 before the data are seen
 _TEMPERING_EFFICIENCY = 0.4
 _EXPLORING_ROUNDS = 6
-_BOLDNESS = 0.7  # bolder moves leave chains stuck at a boundary
+_BOLDNESS = 1.0  # bolder moves leave chains stuck at a boundary
 
 
 def start_by_tempering(
-    laplace: Laplace, diffuse: bool, rng: np.random.Generator
+    laplace: Laplace, diffuse: bool, awkward: bool, rng: np.random.Generator
 ) -> Chains:
     """Carry points from a normal to the target, by adaptive tempered SMC.
 
     Each step raises the target's power as far as the weights allow, refits the map,
     resamples, and moves the chains. All the points that they visit are weighted at the
     next step (Dau and Chopin, 2022). A ``diffuse`` normal covers every mode, and the
-    weights then give each mode its share of the chains.
+    weights then give each mode its share of the chains. A target is ``awkward`` if
+    proposals have failed on it, which in few dimensions shows an odd shape.
     """
     dimension = laplace.target.dimension
-    rough = diffuse or dimension <= _FEW_DIMENSIONS
+    rough = diffuse or (awkward and dimension <= _FEW_DIMENSIONS)
     chains = Chains(laplace, rough * min(2 * dimension, _MOST_PCN), rng)
     count = _count(laplace.target, 200 if rough else 100)
     if diffuse:
@@ -77,7 +78,7 @@ def start_on_grid(grid: GridCoordinates, rng: np.random.Generator) -> Chains:
     chains.least_angle = _BOLDNESS / misfit
     chains.surrogate = find_surrogate(grid, rng, for_chains=True)
     thinned = chains.surrogate.thinned if chains.surrogate else grid.target
-    shape = thinned.dimension, _count(thinned, 200)
+    shape = thinned.dimension, _count(thinned, 400)
     chains.start(rng.standard_normal(shape), Transport([]))
     chains.run(_SWEEPS, n_held=grid.n_axes)
     chains.run(_SWEEPS)
