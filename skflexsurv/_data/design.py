@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 
 from skflexsurv._blocks import blocks
 from skflexsurv._data.messages import name_rows
+from skflexsurv._data.tables import dense
 from skflexsurv._typing import BoolArray, FloatArray, IntArray
 from skflexsurv.exceptions import UnidentifiedRowWarning
 
@@ -22,7 +23,7 @@ _BLOCK_SIZE = 65_536
 
 
 def _blocks(X: FloatArray, at_least: int = 64) -> Iterator[slice]:
-    return blocks(len(X), X.shape[1], max(_BLOCK_SIZE, at_least * X.shape[1]))
+    return blocks(X.shape[0], X.shape[1], max(_BLOCK_SIZE, at_least * X.shape[1]))
 
 
 def spread_subset(rows: IntArray, n_parameters: int) -> IntArray:
@@ -261,7 +262,7 @@ class Design:
             mean, sd, basis, aliased, constant, spread, volume, axes, flat, every, every
         )
 
-    def identify(self, X: FloatArray) -> FloatArray:
+    def identify(self, X: Any) -> Any:
         """Return rows for which ``intercept + rows @ coef`` is the right prediction.
 
         A row that breaks a dependency among the training columns gets a warning.
@@ -277,10 +278,10 @@ class Design:
             self.sd[columns],
             self.constant[columns],
         )
-        broken = np.full(len(X), False)
+        broken = np.full(X.shape[0], False)
         slack = _ROUNDING * np.abs(mean / sd)[~constant].sum()
         for rows in _blocks(X):
-            z = (X[rows].take(columns, axis=1) - mean) / sd
+            z = (dense(X[rows]).take(columns, axis=1) - mean) / sd
             moved = np.abs(z[:, constant]) > _DEPENDENT * np.abs(mean[constant])
             z[:, constant] = 0
             projected = z @ self.span @ self.span.T
@@ -288,7 +289,7 @@ class Design:
             outside = np.abs(z - projected).max(axis=1) > allowed
             broken[rows] = outside | moved.any(axis=1)
             if self.flat and outside.any():
-                identified = X.copy() if identified is X else identified
+                identified = dense(X, copy=True) if identified is X else identified
                 identified[rows][np.ix_(outside, columns)] = (
                     mean + sd * projected[outside]
                 )

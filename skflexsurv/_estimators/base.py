@@ -268,10 +268,10 @@ class BaseModel(StorageMixin, RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         for name in sorted(points):
             setattr(self, f"{name}_", points[name])
 
-    def _validate_rows(self, X: ArrayLike) -> FloatArray:
-        """Return new rows, checked against the training columns."""
+    def _validate_rows(self, X: ArrayLike) -> Any:
+        """Return new rows, checked against the training columns; sparse if X is."""
         check_is_fitted(self)
-        return self._fit.problem.design.identify(dense(self._read_rows(X)))
+        return self._fit.problem.design.identify(self._read_rows(X))
 
     def _read_target(
         self, y: ArrayLike, sample_weight: ArrayLike | None = None

@@ -51,7 +51,7 @@ class _PredictionMixin:
         rows, outcomes = self._validate_rows(X), self._read_target(y, sample_weight)
         if X is None:
             rows = rows.repeat(len(outcomes), axis=0)
-        arguments.check_same_rows(len(rows), len(outcomes))
+        arguments.check_same_rows(rows.shape[0], len(outcomes))
         return rows, outcomes
 
     def log_predictive(self, X: ArrayLike | None, y: ArrayLike) -> FloatArray:

@@ -5,7 +5,7 @@
 samples) turn any distribution into results, which `curves` hands to users.
 
 Three approximations make it fast, and none is needed for it to be right: a `coreset` in
-place of all the draws, `interpolation` in time, and the lookup tables in `kernels`.
+place of all the draws, `interpolation` in time, and `lookup` tables.
 """
 
 from skflexsurv._prediction.curves.combining import competing_curves, mix_curves

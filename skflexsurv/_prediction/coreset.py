@@ -7,14 +7,16 @@ from scipy.special import ndtri
 
 from skflexsurv._blocks import TILE_SIZE, blocks
 from skflexsurv._model.draws import Draws, GroupEffects
+from skflexsurv._prediction.lookup import GOLDEN
 from skflexsurv._typing import FloatArray
 
 # Relaxing costs a pass over all draws for each node and step. It pays while the nodes
 # are few, and dense enough to show the posterior's shape, or when hazards, which are
 # asked for at many times, would otherwise need every draw.
-_RELAXED_SIZES = 64, 128, 640, 1280
+_RELAXED_SIZES = 64, 128, 320, 640, 1280
 _MAX_RELAXED_DIMENSION = 16
 _RELAXATION_STEPS = 8
+_REPEATS = 8  # with four effects a draw, a new group's density is out by over 1%
 
 
 def median_error(draws: Draws) -> FloatArray:
@@ -28,10 +30,29 @@ def new_group_scores(code: float, n_draws: int) -> FloatArray:
     return ndtri(levels / n_draws)
 
 
+def in_a_new_group(draws: Draws) -> Draws:
+    """Repeat the draws, with one group: a new one, whose effect is thus integrated out.
+
+    Each draw gets an effect from every one of `_REPEATS` equally likely ranges.
+    """
+    assert draws.groups is not None
+    # Draws with much the same sd get levels that are evenly spread.
+    levels = (
+        draws.groups.sd.argsort().argsort() * GOLDEN % 1
+    ).argsort().argsort() + 0.5
+    ranges = np.arange(_REPEATS)[:, None]
+    # Every other range runs backwards, so that the errors of neighbours cancel.
+    levels = ranges + np.where(ranges % 2, len(draws) - levels, levels) / len(draws)
+    sd = np.tile(draws.groups.sd, _REPEATS)
+    effects = sd * ndtri(levels.ravel() / _REPEATS)
+    repeated = replace(draws, groups=None)[np.tile(np.arange(len(draws)), _REPEATS)]
+    return replace(repeated, groups=GroupEffects(sd, effects[None]))
+
+
 def with_new_groups(draws: Draws, X: FloatArray) -> tuple[Draws, FloatArray]:
-    """Draw an effect for each new group among the rows, and recode them to match."""
+    """Keep the rows' own groups, with effects drawn for new ones; recode the rows."""
     groups = draws.groups
-    if groups is None or not groups.is_new(X).any():
+    if groups is None:
         return draws, X
     codes, position = np.unique(X[:, -1], return_inverse=True)
     effects = groups(codes[:, None])
@@ -41,17 +62,22 @@ def with_new_groups(draws: Draws, X: FloatArray) -> tuple[Draws, FloatArray]:
     return replace(draws, groups=groups), np.column_stack([X[:, :-1], position])
 
 
-def whiten(values: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Write centred rows as ``root @ white``, with uncorrelated ``white``."""
-    shifted = values - values[:, :1]  # a constant row becomes exactly zero
+def centred(values: FloatArray) -> FloatArray:
+    """Subtract each row's mean; a constant row becomes exactly zero."""
+    shifted = values - values[:, :1]
     shifted -= shifted.mean(axis=1, keepdims=True)
-    covariance = shifted @ shifted.T / values.shape[1]
+    return shifted
+
+
+def whiten(values: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Factor centred rows as ``root @ white``, where ``white = axes.T @ values``."""
+    covariance = values @ values.T / values.shape[1]
     sd = np.sqrt(covariance.diagonal())
     sd = np.where(sd > 0, sd, np.inf)[:, None]
     variance, axes = np.linalg.eigh(covariance / sd / sd.T)
     varies = variance > 1e-14
     axes = axes[:, varies] / np.sqrt(variance[varies]) / sd
-    return covariance @ axes, axes.T @ shifted
+    return covariance @ axes, axes
 
 
 def _match_moments(nodes: FloatArray) -> FloatArray:
@@ -59,15 +85,11 @@ def _match_moments(nodes: FloatArray) -> FloatArray:
 
     With fewer nodes than dimensions, they get the right total variance.
     """
-    dimension, size = nodes.shape
-    centred = nodes - nodes.mean(axis=1, keepdims=True)
-    variance, axes = np.linalg.eigh(centred @ centred.T / size)
-    kept = variance > 1e-10
-    inflation = dimension / max(kept.sum(), 1)
+    dimension, nodes = len(nodes), centred(nodes)
+    variance, axes = np.linalg.eigh(nodes @ nodes.T / nodes.shape[1])
+    axes, variance = axes[:, variance > 1e-10], variance[variance > 1e-10]
     return (
-        axes[:, kept]
-        * np.sqrt(inflation / variance[kept])
-        @ (axes[:, kept].T @ centred)
+        axes * np.sqrt(dimension / max(len(variance), 1) / variance) @ (axes.T @ nodes)
     )
 
 
@@ -126,7 +148,9 @@ class Coresets:
             parts.append(new_group_scores(len(draws.groups.effects), len(draws)))
         self._ends = np.cumsum([len(np.atleast_2d(part)) for part in parts])
         self._coordinates = np.vstack(parts)
-        self._root, self._white = whiten(self._coordinates)
+        deviations = centred(self._coordinates)
+        self._root, axes = whiten(deviations)
+        self._white = axes.T @ deviations
         self._made = {len(draws): draws}
 
     def __call__(self, size: int) -> Draws:

@@ -179,7 +179,7 @@ def incidence(
         (len(distribution), len(u), distribution.n_draws if by_draw else 1)
     )
     for block in blocks(len(result) * bool(len(u)), 256 + len(u), BLOCK_SIZE):
-        mean = distribution[block].mean(Accuracy.SURVIVAL, tabulate=True)
+        mean = distribution[block].mean(Accuracy.SURVIVAL)
         grid = integrals.incidence_grid(mean, u)
         source = distribution[block] if by_draw else mean
         for rows in blocks(len(source), len(grid) * source.n_draws, BLOCK_SIZE):

@@ -7,17 +7,18 @@ from skflexsurv._blocks import blocks
 from skflexsurv._prediction.distribution import BLOCK_SIZE, Predictive
 from skflexsurv._typing import FloatArray
 
-# The four-point Gauss–Lobatto rule and its Kronrod extension, on the unit interval
-# (Gander and Gautschi, Adaptive quadrature revisited, 2000). They include the ends, so
-# that a falling curve can hide nothing from them.
+# The Kronrod extension of the four-point Gauss–Lobatto rule, on the unit interval
+# (Gander and Gautschi, Adaptive quadrature revisited, 2000). It includes the ends, so
+# that a falling curve can hide nothing from it.
 _NODES = (
-    0.5
-    + np.array([-1, -((2 / 3) ** 0.5), -(0.2**0.5), 0, 0.2**0.5, (2 / 3) ** 0.5, 1]) / 2
+    0.5 + np.sqrt([1, 2 / 3, 0.2, 0, 0.2, 2 / 3, 1]) * np.sign(np.arange(-3, 4)) / 2
 )
 _KRONROD = np.array([77, 432, 625, 672, 625, 432, 77]) / 2940
-_LOBATTO = np.array([1, 0, 5, 0, 5, 0, 1]) / 12
-# The rules' difference, over the row's area. The finer rule's error is far smaller.
-_AREA_TOLERANCE = 1.5e-3
+# The error is judged by the two highest Legendre coefficients, since at a kink either
+# can vanish by chance. It then stays below 0.25%, and is near 1e-5 on a smooth curve.
+_HIGHEST = np.linalg.inv(np.polynomial.legendre.legvander(2 * _NODES - 1, 6))[5:]
+_RULES = np.vstack([_KRONROD, [[0.23], [0.44]] * _HIGHEST])
+_AREA_TOLERANCE = 4e-3  # for each panel, over the row's area
 
 # A cell is split while the chance of an event in it, times the change in the cause's
 # share, is above this; or while that chance alone could hide a change.
@@ -29,36 +30,43 @@ _MAX_SPLITS = 30
 def area(distribution: Predictive, start: FloatArray, end: FloatArray) -> FloatArray:
     """Integrate each row's survival between two times; the result is (rows, draws).
 
-    Panels are split until the two rules agree under every draw.
+    The variable is v = √t, in which a curve leaves zero smoothly. Panels are split
+    until their error is small under every draw.
     """
-    total = np.zeros((len(distribution), distribution.n_draws))
-    row = np.flatnonzero(start < end)
-    horizon = end
-    start, end, least = start[row], end[row], np.zeros(total.shape)
-    while len(row):
+    total, least = np.zeros((2, len(distribution), distribution.n_draws))
+    row, furthest = np.flatnonzero(start < end), np.sqrt(end)
+    start, end = np.sqrt(start[row]), furthest[row]
+    # Hardly a curve is done in one panel from zero.
+    done, rough = np.full(len(row), False), start == 0
+    while not done.all():
+        # Curves change on the scale of log time, so cuts are geometric, and those
+        # towards zero reach ever further.
+        towards_zero = end * np.clip(end / furthest[row], 1e-10, 1 / 2)
+        cut = np.where(start > 0, np.sqrt(start * end), towards_zero)
+        row, start, end = (
+            np.append(row[~done], row[rough]),
+            np.append(start[~done], cut[rough]),
+            np.append(np.where(rough, cut, end)[~done], end[rough]),
+        )
         rough = np.empty(len(row), bool)
         for some in blocks(len(row), len(_NODES) * distribution.n_draws, BLOCK_SIZE):
             rows, width = row[some], (end - start)[some, None]
-            u = np.log(start[some, None] + width * _NODES)[..., None]
-            survival = np.exp(distribution[rows].log_survival(u))
-            fine, coarse = (
-                width * np.einsum("p,rpd->rd", w, survival)
-                for w in (_KRONROD, _LOBATTO)
+            v = start[some, None] + width * _NODES
+            u = 2 * np.log(np.where(v > 0, v, v[:, 1:2]))  # zero has no weight
+            survival = np.exp(distribution[rows].log_survival(u[..., None]))
+            fine, *highest = (_RULES * 2 * (width * v)[:, None] @ survival).swapaxes(
+                0, 1
             )
-            # A curve falls, so the area so far is at least time × survival.
-            bound = (np.exp(u) * survival).max(axis=1)
-            allowed = _AREA_TOLERANCE * np.maximum(bound, least[rows])
-            least[rows] = np.maximum(least[rows], bound)
-            rough[some] = (np.abs(fine - coarse) > allowed).any(axis=1)
-            rough[some] &= width[:, 0] > 1e-12 * start[some] + 1e-300
+            # Before the first node, a fall would go unseen.
+            unseen = (v[:, :1] == 0) * v[:, 1:2] ** 2 * (1 - survival[:, 1]) / 2
+            # A curve falls, so the whole area is at least time × survival.
+            least[rows] = np.maximum(least[rows], (v[..., None] ** 2 * survival).max(1))
+            error = np.abs(highest).sum(axis=0) + unseen
+            rough[some] = (error > _AREA_TOLERANCE * least[rows]).any(axis=1)
+            rough[some] &= width[:, 0] > 1e-12 * start[some] + 1e-150
             accepted = ~rough[some], (rows, np.arange(len(rows)))
             total += csr_array(accepted, (len(total), len(rows))) @ fine
-        row, start, end = row[rough], start[rough], end[rough]
-        # Curves change on the scale of log time, so cuts are geometric, and those
-        # towards zero reach ever further.
-        towards_zero = end * np.clip(end / horizon[row], 1e-20, 1 / 4)
-        cut = np.where(start > 0, np.sqrt(start) * np.sqrt(end), towards_zero)
-        row, start, end = np.tile(row, 2), np.append(start, cut), np.append(cut, end)
+        done = ~rough
     return total
 
 

@@ -1,4 +1,4 @@
-"""The model's curves at dense rows: for each draw, and summed over draws or rows."""
+"""The model's curves at dense rows: for each draw, and averaged over them."""
 
 from collections.abc import Iterator
 
@@ -18,7 +18,6 @@ from skflexsurv.families._errors import ErrorDistribution
 _TILE_DRAWS = 128
 # Past this cumulative hazard, log density minus log survival is lost to rounding.
 _CANCELLING = 1e8
-_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over the unit interval
 
 
 def predictors(draws: Draws, X: FloatArray) -> Predictors:
@@ -62,12 +61,13 @@ def by_draw(draws: Draws, X: FloatArray, u: FloatArray, hazard: bool) -> Logs:
     return logs
 
 
-def _terms(errors: ErrorDistribution, z: FloatArray, density: bool) -> list[FloatArray]:
+def terms(errors: ErrorDistribution, z: FloatArray, density: bool) -> list[FloatArray]:
+    """Return the error's survival S₀ and, if asked, its density f₀."""
     return [errors.sf(z), np.exp(errors.logpdf(z))] if density else [errors.sf(z)]
 
 
-def _weights(scale: FloatArray, cure: FloatArray | None) -> list[FloatArray]:
-    """Return the `_terms`' factors: S = π + (1 - π) S₀, f = (1 - π) f₀ / scale."""
+def factors(scale: FloatArray, cure: FloatArray | None) -> list[FloatArray]:
+    """Return the `terms`' factors: S = π + (1 - π) S₀, f = (1 - π) f₀ / scale."""
     uncured = np.ones(scale.shape) if cure is None else expit(-cure)
     return [uncured, uncured / scale]
 
@@ -78,8 +78,8 @@ def _direct_sums(
     """Return survival and density summed over the draws, as (1 or 2, rows, points)."""
     sums = np.zeros((1 + density, *u.shape[:2]))
     for rows, _, errors, (z, scale, cure) in _tiles(draws, X, u):
-        terms, weights = _terms(errors, z, density), _weights(scale, cure)
-        for total, term, weight in zip(sums, terms, weights, strict=False):
+        pairs = zip(terms(errors, z, density), factors(scale, cure), strict=False)
+        for total, (term, weight) in zip(sums, pairs, strict=True):
             if len(weight) == 1:  # one product for all rows is much quicker
                 total[rows] += (term.reshape(-1, z.shape[2]) @ weight[0, 0]).reshape(
                     z.shape[:2]
@@ -91,86 +91,6 @@ def _direct_sums(
     return sums
 
 
-def tabulated_sums(
-    draws: Draws,
-    X: FloatArray,
-    u: FloatArray,
-    density: bool,
-    gap: float,
-    share: FloatArray | None = None,
-) -> FloatArray:
-    """Sum survival and density over the draws, or over the rows with their ``share``.
-
-    The result has shape (1 or 2, points, rows or draws), at points ``u`` that all rows
-    share. Each draw's standardised error is rounded to a grid, ``gap`` wide in ``u`` at
-    the central scale, so that a lookup can replace a special function. The draws' grids
-    are staggered, and their rounding errors cancel. Few rows are rounded too, so that
-    no result depends on its company.
-    """
-    sums = np.zeros((1 + density, len(u), len(X) if share is None else len(draws)))
-    offset = np.arange(len(draws))[:, None] * _GOLDEN % 1
-    for block in blocks(len(draws), len(X), BLOCK_SIZE):
-        part = draws[block]
-        values = predictors(part, X)
-        location, scale = values.location.T.copy(), values.scale.T.copy()
-        cure = None if values.cure is None else values.cure.T.copy()
-        # Axes are (draws, rows) from here, and a point's cell is slope * u + shift.
-        step = gap / part.scale
-        slope = 1 / (scale * step[:, None])
-        shift = offset[block] - location * slope
-        weights = _weights(scale, cure)[: 1 + density]
-        if share is not None:
-            weights = [weight * share for weight in weights]
-        if cure is not None and share is not None:
-            sums[0, :, block] += expit(cure) @ share
-        elif cure is not None:
-            sums[0] += expit(cure).sum(axis=0)
-        for some in blocks(len(part), len(X)):
-            errors = part.model.errors(part.shapes[:, some])
-            grid = step[some], 0.5 - offset[block][some, 0]
-            for points, terms in _lookups(
-                errors, *grid, slope[some], shift[some], u, density
-            ):
-                for total, term, weight in zip(sums, terms, weights, strict=True):
-                    if share is not None:
-                        total[points, block][:, some] += np.vecdot(term, weight[some])
-                    elif weight.shape[1] == 1:
-                        total[points] += weight[some, 0] @ term
-                    else:
-                        total[points] += np.einsum("pdr,dr->pr", term, weight[some])
-    return sums
-
-
-def _lookups(
-    errors: ErrorDistribution,
-    step: FloatArray,
-    origin: FloatArray,
-    slope: FloatArray,
-    shift: FloatArray,
-    u: FloatArray,
-    density: bool,
-) -> Iterator[tuple[slice, list[FloatArray]]]:
-    """Yield `_terms` at z = step · (origin + cell), as (points, draws, rows)."""
-
-    def at(cells: FloatArray) -> list[FloatArray]:
-        z = (cells.swapaxes(-1, -2) + origin) * step
-        return [term.swapaxes(-1, -2) for term in _terms(errors, z, density)]
-
-    first = np.floor((slope * u.min() + shift).min(axis=1, keepdims=True)) - 1
-    n_cells = np.ceil((slope * u.max() + shift - first).max()) + 1
-    tables = []
-    if n_cells < shift.shape[1] * len(u) / 2:
-        tables = [table.ravel() for table in at(first + np.arange(n_cells))]
-        shift = shift + (n_cells * np.arange(len(shift))[:, None] - first)
-    for points in blocks(len(u), shift.size):
-        cells = u[points, None, None] * slope + shift
-        if tables:
-            index = cells.astype(np.intp)
-            yield points, [table.take(index, mode="clip") for table in tables]
-        else:
-            yield points, at(np.floor(cells))
-
-
 def to_logs(means: FloatArray) -> tuple[Logs, BoolArray]:
     """Convert mean survival and density; also flag where that loses the digits."""
     logs = [np.log(means[0]), *np.log(means[1:] / means[0])]
@@ -178,13 +98,14 @@ def to_logs(means: FloatArray) -> tuple[Logs, BoolArray]:
 
 
 def mean_over_draws(
-    draws: Draws, X: FloatArray, u: FloatArray, hazard: bool, gap: float | None = None
+    draws: Draws,
+    X: FloatArray,
+    u: FloatArray,
+    hazard: bool,
+    sums: FloatArray | None = None,
 ) -> Logs:
-    """Evaluate the posterior predictive distribution, by lookup if given a ``gap``."""
-    if gap is None:
-        sums = _direct_sums(draws, X, u, hazard)
-    else:
-        sums = tabulated_sums(draws, X, u[0, :, 0], hazard, gap).swapaxes(1, 2)
+    """Evaluate the posterior predictive distribution, from any given ``sums``."""
+    sums = _direct_sums(draws, X, u, hazard) if sums is None else sums
     logs, extreme = to_logs(sums / len(draws))
     row, point = np.nonzero(extreme)
     for some in blocks(len(row), len(draws), BLOCK_SIZE):

@@ -11,11 +11,14 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import expit
 
 from skflexsurv._model.draws import Draws
 from skflexsurv._prediction import kernels, validation
 from skflexsurv._prediction.coreset import (
     Coresets,
+    centred,
+    in_a_new_group,
     median_error,
     whiten,
     with_new_groups,
@@ -24,15 +27,13 @@ from skflexsurv._prediction.distribution import QUARTILE_RISE, Accuracy
 from skflexsurv._roots import solve_increasing
 from skflexsurv._typing import FloatArray, IntArray
 
+_SIZES = 16, 64, 128, 256, 1024  # of coresets that no check chooses
 _MIN_DRAWS_PER_COLUMN = 8  # with fewer, the draws' own covariance is too noisy to match
 _BIN_RATIO = 1.45  # between the edges of the bins of distance; each bin costs a check
 _N_BINS = 20
 # The standard error that plain thinning would leave in the mean of a log likelihood.
 # Matched moments remove its first two orders, so the real error is far smaller.
 _THINNING_ERROR = 0.01
-_MAX_USUAL_SIZE = (
-    32  # if a typical row needs more draws than this, few can do with less
-)
 _STEEP = 0.1  # a shorter side than this marks a skew near ±1
 
 
@@ -65,21 +66,17 @@ class Posterior:
         self.unit = 1.0 if log_time else self.spread
         widths = draws.model.location_width(draws.shapes)
         self.short_side = float(np.quantile(widths, 0.15) ** 2)
-        self.sizes = self._worthwhile(validation.CHECKS[Accuracy.SURVIVAL].sizes)
+        self.sizes = self._worthwhile(_SIZES)
         self._chosen: dict[tuple[int, Accuracy], int] = {}
 
         # The posterior mean, as one draw whose location is the median.
         self.typical = _mean_parameters(self.draws, np.median(median_error(few)))
         # As in least squares, a typical row's distance is √columns times the sd of the
         # centre's location, given the error's parameters.
-        others = whiten(np.vstack([few.scale, few.shapes]))[1]
-        location = few.intercept + centre @ few.coef
-        variance = location.var() - np.sum(
-            (others @ (location - location.mean()) / len(few)) ** 2
-        )
-        self._usual = np.sqrt(
-            np.count_nonzero(np.ptp(self._slopes[0], axis=1)) * max(variance, 0)
-        )
+        others = centred(np.vstack([np.log(few.scale), np.arcsinh(few.shapes)])).T
+        location = centred(few.intercept + centre[None] @ few.coef)[0]
+        location -= others @ np.linalg.lstsq(others, location)[0]
+        self._usual = location.std() * np.sqrt(self._slopes.any(axis=1).sum())
         self._edges = self._usual * _BIN_RATIO ** np.arange(1, _N_BINS + 1)
 
     def _worthwhile(self, sizes: tuple[int, ...]) -> list[int]:
@@ -92,24 +89,32 @@ class Posterior:
         return Coresets(self.draws, self.centre)
 
     @cached_property
-    def _slopes(self) -> list[FloatArray]:
-        """Each predictor's coefficients, weighed by how far they move a curve."""
-        slopes = [self.draws.coef]
-        for name, predictor in self.draws.ancillary.items():
-            slopes.append(np.zeros(self.draws.coef.shape))
-            weight = {"scale": 1.0, "cure": 0.5}[name] * self.spread
-            slopes[-1][predictor.columns] = weight * predictor.coef
-        return slopes
+    def new_group(self) -> Draws:
+        """The draws of a row in a group that training did not see."""
+        return in_a_new_group(self.draws)
 
     @cached_property
-    def _root(self) -> FloatArray:
-        return np.hstack([whiten(slopes)[0] for slopes in self._slopes])
+    def _slopes(self) -> FloatArray:
+        """Each predictor's centred coefficients in turn, in the location's units."""
+        slopes = [centred(self.draws.coef)]
+        for name, predictor in self.draws.ancillary.items():
+            weight = self.spread
+            if name == "cure":  # survival moves by π (1 - π), and by 1 / 2 in a spread
+                cured = expit(predictor(self.centre[None]))
+                weight *= 2 * np.mean(cured * (1 - cured))
+            slopes.append(np.zeros(slopes[0].shape))
+            slopes[-1][predictor.columns] = weight * centred(predictor.coef)
+        return np.hstack(slopes) * np.sqrt(len(slopes))
+
+    @cached_property
+    def _whitening(self) -> tuple[FloatArray, FloatArray]:
+        return whiten(self._slopes)
 
     def distance(self, X: FloatArray) -> FloatArray:
         """Return the rows' distances; a small scale magnifies them."""
         if not self.sizes:
             return np.full(len(X), np.inf)
-        moved = (X[:, : len(self.centre)] - self.centre) @ self._root
+        moved = (X[:, : len(self.centre)] - self.centre) @ self._whitening[0]
         distance = np.sqrt(np.vecdot(moved, moved))
         if "scale" in self.draws.ancillary:
             distance *= np.exp(-self.typical.ancillary["scale"](X)[:, 0].clip(None, 0))
@@ -130,12 +135,9 @@ class Posterior:
 
     @cached_property
     def _directions(self) -> FloatArray:
-        moves = validation.directions(
-            sum(self._slopes[1:], self._slopes[0]), self.draws
-        )
-        return np.nan_to_num(
-            moves / np.linalg.norm(moves @ self._root, axis=1)[:, None]
-        )
+        root, axes = self._whitening
+        moves = validation.directions(self._slopes, axes, self.draws)
+        return np.nan_to_num(moves / np.linalg.norm(moves @ root, axis=1)[:, None])
 
     def _choose(self, bin_: int, accuracy: Accuracy) -> int:
         draws = self.draws
@@ -193,17 +195,19 @@ class Posterior:
         n_rows: int,
         compute: Callable[[Draws, IntArray], FloatArray],
         fewest: int = 64,
+        most_usual: int = 32,
     ) -> FloatArray:
         """Return statistics of each row, from as many draws as its variation needs.
 
         ``compute(draws, rows)`` gives a column for each statistic, and a last one for
-        the variance over the draws of the logarithm that they rest on.
+        the variance over the draws of the logarithm that they rest on. If a typical row
+        needs over ``most_usual`` draws, every row gets them all.
         """
         usual = (self._usual / self.spread / _THINNING_ERROR) ** 2
         sizes = [size for size in self.sizes if size >= fewest]
         # On small data hardly a row could do with a coreset, so none is made. Near a
         # skew of ±1, a likelihood can collapse in a few draws that no coreset has.
-        useful = sizes and usual < _MAX_USUAL_SIZE and self.short_side > _STEEP
+        useful = sizes and usual < most_usual and self.short_side > _STEEP
         if not useful or self.draws.groups is not None:
             return compute(self.draws, np.arange(n_rows))[:, :-1]
         result = compute(self.coreset(sizes[0]), np.arange(n_rows))

@@ -13,7 +13,7 @@ from skflexsurv._data.observations import Observations
 from skflexsurv._data.tables import dense
 from skflexsurv._model.draws import Draws
 from skflexsurv._model.likelihood import pointwise_log_likelihood
-from skflexsurv._prediction import kernels
+from skflexsurv._prediction import kernels, lookup
 from skflexsurv._prediction.coreset import with_new_groups
 from skflexsurv._prediction.distribution import (
     BLOCK_SIZE,
@@ -76,17 +76,31 @@ class Rows(Predictive):
     def _blocks(self) -> Iterator[tuple[Index, Draws, FloatArray]]:
         """Yield the positions of some rows, their draws, and those rows, dense."""
         draws = self.posterior.draws
-        least = _MIN_BLOCK_WIDTH if draws.groups is None else len(draws) // 4
-        for rows in blocks(len(self), max(self.X.shape[1], least), BLOCK_SIZE):
+        for rows in blocks(len(self), self._width(draws), BLOCK_SIZE):
             local, X = with_new_groups(draws, dense(self.X[rows]))
             yield rows, local if self.chosen is None else local[self.chosen], X
 
-    def _for_mean(self, rows: IntArray) -> FloatArray:
-        """Return dense rows with all new groups as one: they have the same mean."""
-        X, groups = dense(self.X[rows]), self.posterior.draws.groups
-        if groups is not None:
-            X[:, -1] = X[:, -1].clip(0, len(groups.effects))
-        return X
+    def _width(self, draws: Draws) -> int:
+        """Return the values that a row may add to a block, its group's among them."""
+        effects = 0 if draws.groups is None else len(draws) // 4
+        return max(self.X.shape[1], effects, _MIN_BLOCK_WIDTH)
+
+    def _mean_blocks(
+        self, draws: Draws, rows: IntArray, width: int
+    ) -> Iterator[tuple[IntArray, Draws, FloatArray]]:
+        """Yield blocks for a mean over ``draws``, in which all new groups are alike."""
+        groups = self.posterior.draws.groups
+        for block in blocks(len(rows), width, BLOCK_SIZE):
+            some, X = rows[block], dense(self.X[rows[block]])
+            if groups is not None:
+                new = groups.is_new(X)
+                X[new, -1] = len(groups.effects)  # a coreset has an effect for it
+                if draws is self.posterior.draws and new.any():
+                    X[new, -1] = 0
+                    yield some[new], self.posterior.new_group, X[new]
+                    some, X = some[~new], X[~new]
+            if len(some):
+                yield some, *with_new_groups(draws, X)
 
     def _typical(self) -> FloatArray:
         """Return each row's typical median and other predictors, as columns."""
@@ -171,9 +185,9 @@ class Rows(Predictive):
         finite, gap = np.isfinite(u[:, 0]), self._gap(1 / np.sum(share**2), hazard)
         means = np.zeros((1 + hazard, len(u), self.n_draws))
         for rows, draws, X in self._blocks() if finite.any() else ():
-            means[:, finite] += kernels.tabulated_sums(
+            means[:, finite] += lookup.sums(
                 draws, X, u[finite, 0], hazard, gap, share[rows]
-            )
+            ).swapaxes(1, 2)
         logs, extreme = kernels.to_logs(means)
         if (redo := extreme.any(axis=1)).any():
             exact = super().average_rows(share, u[redo], hazard, cause)
@@ -185,16 +199,16 @@ class Rows(Predictive):
         self, observations: Observations, cause: IntArray | None = None
     ) -> FloatArray:
         def compute(draws: Draws, rows: IntArray) -> FloatArray:
-            result = np.empty((len(rows), 2))
-            for block in blocks(len(rows), len(draws), 2 * TILE_SIZE):
-                some = rows[block]
-                local = with_new_groups(draws, self._for_mean(some))
-                values = pointwise_log_likelihood(*local, observations[some])
-                result[block, 0] = log_mean_exp(values)
-                result[block, 1] = values.var(axis=1)
-            return result
+            result = np.empty((len(self), 2))
+            # Sixteen times the width makes a block that fits the cache.
+            for some, local, X in self._mean_blocks(draws, rows, 16 * len(draws)):
+                values = pointwise_log_likelihood(local, X, observations[some])
+                result[some] = np.column_stack(
+                    [log_mean_exp(values), values.var(axis=1)]
+                )
+            return result[rows]
 
-        return self.posterior.by_variance(len(self), compute)[:, 0]
+        return self.posterior.by_variance(len(self), compute, most_usual=128)[:, 0]
 
 
 @dataclass(frozen=True)
@@ -213,20 +227,18 @@ class MeanRows(Rows):
         return replace(self, X=X, distance=distance, sizes=sizes)
 
     def _blocks(self) -> Iterator[tuple[Index, Draws, FloatArray]]:
-        width = max(self.X.shape[1], _MIN_BLOCK_WIDTH)
         for size in np.flatnonzero(np.bincount(self.sizes)).tolist():
             draws, served = self.posterior.draws, np.flatnonzero(self.sizes == size)
             if size < len(draws):
                 draws = self.posterior.coreset(size)
-            for block in blocks(len(served), width, BLOCK_SIZE):
-                yield (
-                    served[block],
-                    *with_new_groups(draws, self._for_mean(served[block])),
-                )
+            yield from self._mean_blocks(draws, served, self._width(draws))
 
     def _finite(self, draws: Draws, X: FloatArray, u: FloatArray, hazard: bool) -> Logs:
-        gap = self._gap(len(draws), hazard) if self.tabulate else None
-        return kernels.mean_over_draws(draws, X, u, hazard, gap)
+        sums = None
+        if self.tabulate:
+            gap = self._gap(len(draws), hazard)
+            sums = lookup.sums(draws, X, u[0, :, 0], hazard, gap)
+        return kernels.mean_over_draws(draws, X, u, hazard, sums)
 
     def _log_cured(self, draws: Draws, X: FloatArray) -> FloatArray:
         if "cure" not in draws.ancillary:

@@ -25,34 +25,24 @@ EARLY = 0.6  # a cumulative hazard; life after it needs `Accuracy.TAIL`
 _LATE = -np.log(0.005)  # life is checked from, and over, cumulative hazards up to this
 
 
-def directions(slopes: FloatArray, draws: Draws) -> FloatArray:
+def directions(slopes: FloatArray, axes: FloatArray, draws: Draws) -> FloatArray:
     """Return `N_ROWS` moves of a row, along which coresets are likely to fail.
 
-    ``slopes`` has shape (columns, draws). The first moves are chosen, in both senses;
-    the rest are random.
+    ``slopes`` are centred coefficients, and ``axes`` whiten them. The first moves are
+    chosen, in both senses; the rest are random.
     """
-    varying = np.flatnonzero(np.ptp(slopes, axis=1))
-    result = np.zeros((N_ROWS, len(slopes)))
-    if not len(varying):
-        return result
-    coef = slopes[varying]
-    coef -= coef.mean(axis=1, keepdims=True)
-    sd = coef.std(axis=1)
-    coef /= sd[:, None]
     # Columns whose coefficients are far from normal, as a rare category's is.
-    square = coef * coef
-    skewness, kurtosis = np.vecdot(square, coef), np.vecdot(square, square - 3)
-    odd = np.eye(len(coef))[np.argsort(-np.abs(skewness) - np.abs(kurtosis) / 2)[:3]]
+    z = slopes / slopes.std(axis=1, keepdims=True)
+    square = z * z
+    oddness = np.abs(np.vecdot(square, z)) + np.abs(np.vecdot(square, square - 3)) / 2
+    odd = np.argsort(-oddness)[:3, None] == np.arange(len(z))
     # The combinations that move most with the scale and the first shape parameter.
-    variance, axes = np.linalg.eigh(coef @ coef.T / len(draws))
-    kept = variance > 1e-12
-    whiten = axes[:, kept] / np.sqrt(variance[kept]) @ axes[:, kept].T
     errors = np.vstack([np.log(draws.scale), draws.shapes[:1].argsort().argsort()])
-    noise = np.random.default_rng(0).normal(size=(N_ROWS, len(coef)))
-    moves = np.vstack([errors[np.ptp(errors, axis=1) > 0] @ coef.T @ whiten, noise])
-    moves = np.vstack([odd, moves @ whiten])[: N_ROWS // 2] / sd
-    result[::2, varying], result[1::2, varying] = moves, -moves
-    return result
+    errors = np.tile(errors[np.ptp(errors, axis=1) > 0], z.shape[1] // len(draws))
+    noise = np.random.default_rng(0).normal(size=(N_ROWS, axes.shape[1]))
+    white = np.vstack([errors @ slopes.T @ axes, noise])
+    moves = np.vstack([odd[odd @ np.isfinite(oddness)], white @ axes.T])
+    return moves[: N_ROWS // 2].repeat(2, axis=0) * np.resize([1, -1], (N_ROWS, 1))
 
 
 def _evaluate(draws: Draws, X: FloatArray, u: FloatArray, hazard: bool) -> FloatArray:
@@ -134,7 +124,7 @@ class Check(NamedTuple):
     prepare: Callable[[Draws, FloatArray, FloatArray, float], Excess]
     levels: FloatArray  # of the quantiles at which to compare
     reach: float  # the distance, over the spread, beyond which hardly a coreset passes
-    sizes: tuple[int, ...] = (16, 64, 128, 256, 1024)
+    sizes: tuple[int, ...] = (16, 64, 128, 320, 640, 1024)
 
 
 CHECKS = {

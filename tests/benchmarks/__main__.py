@@ -2,7 +2,7 @@
 
 import argparse
 
-from tests.benchmarks import peers, sweep
+from tests.benchmarks import after_fit, peers, sweep
 
 
 def add_choice(parser, name, choices):
@@ -22,6 +22,10 @@ def main(arguments=None):
     add_choice(table, "rows", peers.ROWS)
     table.add_argument("--no-peers", action="store_true", help="measure our side only")
 
+    add_choice(
+        modes.add_parser("after_fit", help=after_fit.__doc__), "rows", after_fit.ROWS
+    )
+
     wide = modes.add_parser("sweep", help=sweep.__doc__)
     add_choice(wide, "families", sweep.FAMILIES)
     add_choice(wide, "censoring", sweep.CENSORING)
@@ -32,7 +36,7 @@ def main(arguments=None):
     wide.add_argument("--csv", help="a file for all the timings")
 
     options = parser.parse_args(arguments)
-    (peers if options.mode == "peers" else sweep).run(options)
+    {"peers": peers, "sweep": sweep, "after_fit": after_fit}[options.mode].run(options)
 
 
 if __name__ == "__main__":

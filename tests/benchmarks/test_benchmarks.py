@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.benchmarks import peers, sampling, workloads
+from tests.benchmarks import after_fit, peers, sampling, workloads
 from tests.benchmarks.__main__ import main
 
 
@@ -27,6 +27,14 @@ def test_sweep_times_every_method(tmp_path, capsys, family, censoring, own):
     main(["--tiny", "sweep", *cell, "--csv", str(path)])
     assert {"fit", "curves.hazard", "GridSearchCV", own} < set(pd.read_csv(path).method)
     assert "Against the fit" in capsys.readouterr().out
+
+
+def test_after_fit_has_a_figure_for_every_row(capsys, monkeypatch):
+    monkeypatch.setattr(workloads, "BUDGET", 1e-9)
+    main(["--tiny", "after_fit"])
+    lines = capsys.readouterr().out.splitlines()[1:]
+    assert len(lines) >= len(after_fit.ROWS)
+    assert all(float(line[46:57].replace(",", "")) > 0 for line in lines)
 
 
 def test_disagreement_tells_a_shifted_posterior_from_the_same_one():

@@ -5,7 +5,8 @@ from functools import cache
 import numpy as np
 import pytest
 from scipy.optimize.elementwise import bracket_root, find_root
-from scipy.special import logsumexp
+from scipy.special import expit, log_expit, logsumexp
+from sklearn.base import clone
 
 from skflexsurv import BayesianTwoPieceAFT, PriorWarning, RMWAFTRegressor, make_target
 from skflexsurv.families import BASELINES, MIXINGS
@@ -55,9 +56,46 @@ HARD = {
 }
 
 
+def simulate_larger(n, scale=0.0, cure=False, n_groups=0):
+    """Return rows whose spread, cure fraction or group, in a last column, matters."""
+    rng = np.random.default_rng(1)
+    X = np.column_stack([rng.random(n) < 0.5, rng.normal(size=(n, 2))])
+    spread = 0.4 * np.exp(scale * (X[:, 0] - X[:, 1]))
+    log_time = 3 + X @ [0.5, -0.3, 0.2] + spread * rng.logistic(size=n)
+    if cure:
+        log_time[rng.random(n) < expit(-0.7 + X[:, 0] + 0.5 * X[:, 2])] = np.inf
+    if n_groups:
+        X = np.column_stack([X, np.arange(n) % n_groups])
+        log_time += rng.normal(0, 0.6, n_groups)[np.arange(n) % n_groups]
+    end = 4.8 + 0.5 * rng.normal(size=n)
+    return X, make_target(time=np.exp(np.minimum(log_time, end)), event=log_time <= end)
+
+
+# The family, the estimator's parameters and those of the data.
+LARGER = {
+    "scale": ("logistic", {"scale_features": "all"}, {"n": 300, "scale": 0.5}),
+    "scale_large": ("rmw_none", {"scale_features": "all"}, {"n": 4000, "scale": 0.6}),
+    "cure": ("normal", {"cure": [0, 2]}, {"n": 300, "cure": True}),
+    "cure_and_scale": (
+        "logistic",
+        {"cure": "all", "scale_features": [0, 1]},
+        {"n": 2000, "cure": True, "scale": 0.3},
+    ),
+    "groups": ("rmw_none", {"group_feature": 3}, {"n": 120, "n_groups": 30}),
+}
+
+
 @cache
 def fitted(name):
     """Return a model with its data; it is shared, so leave it unchanged."""
+    if name in LARGER:
+        family, params, data = LARGER[name]
+        X, y = simulate_larger(**data)
+        return (
+            clone(FAMILIES[family]).set_params(random_state=0, **params).fit(X, y),
+            X,
+            y,
+        )
     family, load = HARD.get(name, (name, simulate))
     X, y = load()
     X = np.asarray(X, float)
@@ -78,10 +116,22 @@ def near_and_far(X, count, seed=0):
 
 
 @np.errstate(all="ignore")
-def log_survival_by_draw(model, row, times):
-    draws = model._fit.draws
-    location = draws.intercept + row @ draws.coef
-    return draws.errors.logsf((np.log(times)[:, None] - location) / draws.scale)
+def log_survival_by_draw(model, row, times, chosen=np.s_[:]):
+    """Return (times, draws); the times may have an axis of draws too."""
+    draws, times = model._fit.draws[chosen], np.reshape(times, (len(times), -1))
+    location, scale = draws.intercept + row[: len(draws.coef)] @ draws.coef, draws.scale
+    linear = {
+        k: p.intercept + row[p.columns] @ p.coef for k, p in draws.ancillary.items()
+    }
+    if draws.groups is not None:
+        location = location + draws.groups.effects[int(row[-1])]
+    z = (np.log(times) - location) / (scale * np.exp(linear.get("scale", 0)))
+    values = draws.errors.logsf(z)
+    if "cure" in linear:
+        values = np.logaddexp(
+            log_expit(linear["cure"]), log_expit(-linear["cure"]) + values
+        )
+    return values
 
 
 def log_survival(model, X, times):
