@@ -1,7 +1,6 @@
 """Results that need each draw's own curve: limits, samples and counts."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from skflexsurv._blocks import blocks
 from skflexsurv._prediction import arguments, evaluation, integrals
-from skflexsurv._prediction.distribution import BLOCK_SIZE, Predictive
+from skflexsurv._prediction.distribution import BLOCK_SIZE, Accuracy, Predictive
 from skflexsurv._prediction.evaluation import LOG_RANGE, for_each_row, to_time
 from skflexsurv._typing import FloatArray
 
@@ -27,7 +26,8 @@ def _hazard(
     distribution: Predictive, times: FloatArray, cause: int | None
 ) -> FloatArray:
     u = for_each_row(distribution, np.log(times).clip(*LOG_RANGE))
-    return np.exp(distribution.evaluate(u, True, cause)[1] - u)
+    layer = 1 if cause is None else 2 + distribution.causes.index(cause)
+    return np.exp(distribution.evaluate(u, True)[layer] - u)
 
 
 def _quantile(distribution: Predictive, q: FloatArray, cause: None) -> FloatArray:
@@ -47,13 +47,25 @@ def _restricted_mean(
     return pieces.reshape(n_rows, len(edges), -1).cumsum(axis=1)[:, position[1:]]
 
 
+def _incidence(distribution: Predictive, times: FloatArray, cause: int) -> FloatArray:
+    cumulative = _cumulative_hazard(distribution, times, None)
+    u, mean = np.log(times), distribution.mean(Accuracy.SURVIVAL, tabulate=True)
+    grid = integrals.incidence_grid(mean, u)[0]
+    for rows in blocks(len(distribution), len(grid) * distribution.n_draws, BLOCK_SIZE):
+        known = integrals.shares(distribution[rows], grid)
+        cumulative[rows] = integrals.incidence(
+            grid, known[[0, 1 + distribution.causes.index(cause)]], u, cumulative[rows]
+        )
+    return cumulative
+
+
 QUANTITIES: dict[str, Quantity] = {
     "survival": lambda *args: np.exp(-_cumulative_hazard(*args)),
     "cumulative_hazard": _cumulative_hazard,
     "hazard": _hazard,
     "restricted_mean": _restricted_mean,
     "quantile": _quantile,
-    "incidence": partial(evaluation.incidence, by_draw=True),
+    "incidence": _incidence,
 }
 
 
@@ -121,7 +133,7 @@ def band(
         limits = np.empty((2, len(some), len(u)))
         for rows, points in tiles(len(some), len(u), some.n_draws):
             logs = some[rows].evaluate(for_each_row(some[rows], u[points]), hazard)
-            limits[:, rows, points] = central_limits(logs[-1], level)
+            limits[:, rows, points] = central_limits(logs[hazard], level)
         return limits if hazard else np.log(np.abs(limits[::-1]))
 
     return evaluation.over_times(distribution, curve, times, hazard, n_layers=2)
@@ -186,9 +198,7 @@ def event_count(
         if cause is None:
             chance = -np.expm1(-_cumulative_hazard(distribution[rows], times, None))
         else:
-            chance = evaluation.incidence(
-                distribution[rows], times, cause, by_draw=True
-            )
+            chance = _incidence(distribution[rows], times, cause)
         left, before = units[rows, None].astype(int), 0.0
         for column, by_now in enumerate(chance.swapaxes(0, 1)):
             next_chance = np.nan_to_num((by_now - before) / (1 - before)).clip(0, 1)

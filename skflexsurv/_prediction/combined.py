@@ -80,16 +80,14 @@ class Mixture(_Combined):
     def mean(self, accuracy: Accuracy, tabulate: bool = False) -> Predictive:
         return replace(self, parts=self._means(accuracy, tabulate), owner=None)
 
-    def evaluate(
-        self, u: FloatArray, hazard: bool = False, cause: int | None = None
-    ) -> Logs:
+    def evaluate(self, u: FloatArray, hazard: bool = False) -> Logs:
         if self.owner is None:
-            each = np.array([part.evaluate(u, hazard, cause) for part in self.parts])
+            each = np.array([part.evaluate(u, hazard) for part in self.parts])
             return mix(list(each.swapaxes(0, 1)), self.weights)
-        logs = np.empty((1 + hazard, *u.shape[:2], self.n_draws))
+        logs = self._empty_logs(u.shape[:2], hazard)
         for part, own in self._owned():
             if len(own):
-                logs[..., own] = part.evaluate(_under(u, own), hazard, cause)
+                logs[..., own] = part.evaluate(_under(u, own), hazard)
         return list(logs)
 
     def quantile(self, q: FloatArray) -> FloatArray:
@@ -115,7 +113,7 @@ class Competing(_Combined):
     """The first of several independent times: survivals multiply, and hazards add.
 
     The parts' posteriors are independent, so their means multiply too. ``labels`` gives
-    the cause that each part is, or None.
+    the cause that each part is. If they are None, the causes are the first part's.
     """
 
     labels: tuple[int | None, ...]
@@ -135,16 +133,13 @@ class Competing(_Combined):
     def mean(self, accuracy: Accuracy, tabulate: bool = False) -> Predictive:
         return replace(self, parts=self._means(accuracy, tabulate))
 
-    def evaluate(
-        self, u: FloatArray, hazard: bool = False, cause: int | None = None
-    ) -> Logs:
-        each = [
-            part.evaluate(u, hazard and cause in (None, label, *part.causes), cause)
-            for part, label in zip(self.parts, self.labels, strict=True)
-        ]
+    def evaluate(self, u: FloatArray, hazard: bool = False) -> Logs:
+        each = [part.evaluate(u, hazard) for part in self.parts]
         logs = [reduce(np.add, (part[0] for part in each))]
         if hazard:
-            logs.append(reduce(np.logaddexp, (part[1] for part in each if part[1:])))
+            rates = [part[1] for part in each]
+            by_cause = each[0][2:] if None in self.labels else rates
+            logs += [reduce(np.logaddexp, rates), *by_cause]
         return logs
 
     def log_predictive(
@@ -186,9 +181,7 @@ class KnownHazard(Predictive):
     def mean(self, accuracy: Accuracy, tabulate: bool = False) -> Predictive:
         return self
 
-    def evaluate(
-        self, u: FloatArray, hazard: bool = False, cause: int | None = None
-    ) -> Logs:
+    def evaluate(self, u: FloatArray, hazard: bool = False) -> Logs:
         time, row = np.exp(u), np.arange(len(self))[:, None, None]
         piece = self.times.searchsorted(time, "right") - 1
         whole = np.diff(self.times) * self.hazards[:, :-1]

@@ -95,21 +95,17 @@ class Residual(Predictive):
     def _shortest(self) -> FloatArray:
         return self.elapsed[:, None, None] + np.log(_SHORTEST * min(self.spread, 1))
 
-    def evaluate(
-        self, u: FloatArray, hazard: bool = False, cause: int | None = None
-    ) -> Logs:
+    def evaluate(self, u: FloatArray, hazard: bool = False) -> Logs:
         # A very short stretch takes its share of the hazard over the shortest.
         stretch = np.maximum(u, self._shortest)
         total = np.logaddexp(self.elapsed[:, None, None], stretch)
-        logs = self.whole.evaluate(total, hazard, cause)
+        logs = self.whole.evaluate(total, hazard)
         logs[0] -= self._spent()
         np.fmax(logs[0].clip(None, 0), -np.inf, out=logs[0])  # NaN is inf - inf
         if (u < stretch).any():
             share = np.exp(np.fmin(u - stretch, 0))
             logs[0] = np.where(share > 0, logs[0] * share, 0)
-        if hazard:
-            logs[1] += u - total
-        return logs
+        return [logs[0], *(rate + (u - total) for rate in logs[1:])]
 
     def quantile(self, q: FloatArray) -> FloatArray:
         # The whole life's quantile less the time elapsed, or a search if that cancels.
@@ -170,16 +166,12 @@ class Average(Predictive):
             accuracy = Accuracy.QUANTILE
         return replace(self, members=self.members.mean(accuracy, tabulate))
 
-    def evaluate(
-        self, u: FloatArray, hazard: bool = False, cause: int | None = None
-    ) -> Logs:
+    def evaluate(self, u: FloatArray, hazard: bool = False) -> Logs:
         points = u.reshape(-1, u.shape[2])
-        logs = np.empty((1 + hazard, len(points), self.n_draws))
+        logs = self._empty_logs((len(points),), hazard)
         for some in blocks(len(points), self.n_draws, BLOCK_SIZE):
-            logs[:, some] = self.members.average_rows(
-                self.share, points[some], hazard, cause
-            )
-        return list(logs.reshape(1 + hazard, *u.shape[:2], self.n_draws))
+            logs[:, some] = self.members.average_rows(self.share, points[some], hazard)
+        return list(logs.reshape(len(logs), *u.shape[:2], self.n_draws))
 
 
 def average(members: Predictive, share: FloatArray) -> Predictive:

@@ -22,7 +22,8 @@ BLOCK_SIZE = 2**20  # values held at once: 8 MB
 QUARTILE_RISE = 1.57
 
 Index = slice | IntArray
-Logs = list[FloatArray]  # log survival and, if it was asked for, the log hazard
+# Log survival. If hazards are asked for: then the log hazard, and that of each cause.
+Logs = list[FloatArray]
 
 
 class Accuracy(IntEnum):
@@ -65,10 +66,8 @@ class Predictive(ABC):
     def __getitem__(self, rows: Index) -> Self: ...
 
     @abstractmethod
-    def evaluate(
-        self, u: FloatArray, hazard: bool = False, cause: int | None = None
-    ) -> Logs:
-        """Return log survival and, if asked, the log hazard (of one ``cause``).
+    def evaluate(self, u: FloatArray, hazard: bool = False) -> Logs:
+        """Return log survival and, if asked, the log hazards.
 
         ``u`` has shape (rows, points, 1 or draws). It may be infinite for survival.
         """
@@ -92,6 +91,9 @@ class Predictive(ABC):
     def log_survival(self, u: FloatArray) -> FloatArray:
         """Return log survival; at infinity, that of the cured share."""
         return self.evaluate(u)[0]
+
+    def _empty_logs(self, shape: tuple[int, ...], hazard: bool) -> FloatArray:
+        return np.empty((2 + len(self.causes) if hazard else 1, *shape, self.n_draws))
 
     def shuffled(self, n_draws: int) -> Self:
         """Reorder the draws, alike within a fit and independently between fits."""
@@ -137,14 +139,12 @@ class Predictive(ABC):
         """Return fewer rows with the same weighted average, if that is possible."""
         return self, share
 
-    def average_rows(
-        self, share: FloatArray, u: FloatArray, hazard: bool, cause: int | None
-    ) -> Logs:
+    def average_rows(self, share: FloatArray, u: FloatArray, hazard: bool) -> Logs:
         """Evaluate the mixture of the rows, at points of shape (points, 1 or draws)."""
         total: Logs = []
         for rows in blocks(len(self), len(u) * self.n_draws, BLOCK_SIZE):
             points = np.broadcast_to(u, (len(share[rows]), *u.shape))
-            logs = mix(self[rows].evaluate(points, hazard, cause), share[rows])
+            logs = mix(self[rows].evaluate(points, hazard), share[rows])
             if total:
                 both = [np.stack(pair) for pair in zip(total, logs, strict=True)]
                 logs = mix(
@@ -176,11 +176,13 @@ class Predictive(ABC):
         )[..., None]
         entry, lower, upper = self.log_survival(bounds).swapaxes(0, 1)
         result = np.where(bounds[:, 2] < np.inf, log1mexp(np.fmin(upper - lower, 0)), 0)
-        exact = observations.censoring == Censoring.EXACT
-        for label in [None] if cause is None else self.causes:
-            rows = np.flatnonzero(exact if cause is None else exact & (cause == label))
-            u = bounds[rows, 1:2]
-            result[rows] = (self[rows].evaluate(u, True, label)[1] - u)[:, 0]
+        exact = np.flatnonzero(observations.censoring == Censoring.EXACT)
+        u = bounds[exact, 1:2]
+        rates = np.array(self[exact].evaluate(u, True)[1:]) - u
+        layer = 0
+        if cause is not None:
+            layer = 1 + (cause[exact, None] == self.causes).argmax(axis=1)
+        result[exact] = rates[layer, np.arange(len(exact)), 0]
         if (background := observations.background_hazard) is not None:
             result[exact] = np.logaddexp(result[exact], np.log(background[exact, None]))
         return result + lower - entry

@@ -170,20 +170,12 @@ def restricted_mean(distribution: Predictive, horizon: FloatArray) -> FloatArray
     return np.minimum(result, horizon)
 
 
-def incidence(
-    distribution: Predictive, times: FloatArray, cause: Any, by_draw: bool = False
-) -> FloatArray:
-    """Return a cause's cumulative incidence, of shape (rows, times, 1 or draws)."""
-    u = np.log(times).clip(*LOG_RANGE)
-    result = np.zeros(
-        (len(distribution), len(u), distribution.n_draws if by_draw else 1)
-    )
-    for block in blocks(len(result) * bool(len(u)), 256 + len(u), BLOCK_SIZE):
-        mean = distribution[block].mean(Accuracy.SURVIVAL)
-        grid = integrals.incidence_grid(mean, u)
-        source = distribution[block] if by_draw else mean
-        for rows in blocks(len(source), len(grid) * source.n_draws, BLOCK_SIZE):
-            values = integrals.incidence(source[rows], grid, cause)
-            result[block][rows] = values[:, grid.searchsorted(u)]
-    result[:, times == 0] = 0
-    return result
+def incidence(distribution: Predictive, times: FloatArray, cause: Any) -> FloatArray:
+    """Return a cause's cumulative incidence, of shape (rows, times)."""
+    result, u = cumulative_hazard(distribution, times)[..., None], np.log(times)
+    layers = [0, 1 + distribution.causes.index(cause)]
+    for rows in blocks(len(result), 128 + len(u), BLOCK_SIZE):
+        mean = distribution[rows].mean(Accuracy.SURVIVAL, tabulate=True)
+        grid, known = integrals.incidence_grid(mean, u)
+        result[rows] = integrals.incidence(grid, known[layers], u, result[rows])
+    return result[..., 0]

@@ -20,10 +20,12 @@ _HIGHEST = np.linalg.inv(np.polynomial.legendre.legvander(2 * _NODES - 1, 6))[5:
 _RULES = np.vstack([_KRONROD, [[0.23], [0.44]] * _HIGHEST])
 _AREA_TOLERANCE = 4e-3  # for each panel, over the row's area
 
-# A cell is split while the chance of an event in it, times the change in the cause's
-# share, is above this; or while that chance alone could hide a change.
-_INCIDENCE_TOLERANCE = 3e-4
-_MAX_CELL_PROBABILITY = 0.1
+# A cell is split while the chance of an event in it, times the change in a cause's
+# share, is above the first of these, or the second times the chance of an event so far.
+_INCIDENCE_TOLERANCE = 1.2e-3
+_EARLY_TOLERANCE = 0.05
+_NEGLIGIBLE = 1e-7
+_MAX_CELL_CHANCE = 0.15  # a likelier cell could hide a change
 _MAX_SPLITS = 30
 
 
@@ -70,48 +72,54 @@ def area(distribution: Predictive, start: FloatArray, end: FloatArray) -> FloatA
     return total
 
 
-def incidence_grid(mean: Predictive, u: FloatArray) -> FloatArray:
-    """Return sorted points, ``u`` among them, that resolve every row's incidences."""
-    reach = np.geomspace(mean.spread / 2, 1400, 12)
-    grid = np.median(mean.guess()) + np.concatenate([-reach, [0], reach])
-    grid = np.union1d(grid[grid < u.max()].clip(-700, 700), u.clip(-700, 700))
-    survival, shares = _shares(mean, grid, mean.causes)
+def shares(distribution: Predictive, grid: FloatArray) -> FloatArray:
+    """Return 1 - S and each cause's share of the hazard, along a first axis."""
+    u = np.broadcast_to(grid[:, None], (len(distribution), len(grid), 1))
+    log_survival, total, *each = distribution.evaluate(u, True)
+    # Where the hazard is zero or infinite, nothing is left to share.
+    share = np.nan_to_num(np.exp(np.array(each) - total), nan=1 / len(each))
+    return np.concatenate([[np.maximum.accumulate(-np.expm1(log_survival), 1)], share])
+
+
+def incidence_grid(mean: Predictive, u: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return points that resolve the rows' incidences up to ``u``, with `shares`."""
+    reach = np.geomspace(mean.spread / 2, 700, 7)
+    grid = np.median(mean.guess()) + np.concatenate([-reach[::-1], [0], reach])
+    grid = grid[: grid.searchsorted(u.max(initial=-np.inf)).clip(1) + 1]
+    known = shares(mean, grid)
     for _ in range(_MAX_SPLITS):
-        chance = -np.diff(survival, axis=1)
-        change = np.abs(np.diff(shares, axis=2)).max(axis=0)
-        wide = (chance * change > _INCIDENCE_TOLERANCE) | (
-            chance > _MAX_CELL_PROBABILITY
+        chance, *changes = np.abs(np.diff(known, axis=2))
+        allowed = np.clip(
+            _EARLY_TOLERANCE * known[0, :, 1:], _NEGLIGIBLE, _INCIDENCE_TOLERANCE
         )
-        if not len(cells := np.flatnonzero(wide.any(axis=(0, 2)))):
+        wide = (chance * np.max(changes, axis=0) > allowed) | (
+            chance > _MAX_CELL_CHANCE
+        )
+        cells = np.flatnonzero(
+            wide.any(axis=(0, 2)) & (grid[:-1] < u.max(initial=-np.inf))
+        )
+        if not len(cells):
             break
         middle = (grid[cells] + grid[cells + 1]) / 2
-        new_survival, new_shares = _shares(mean, middle, mean.causes)
         grid = np.insert(grid, cells + 1, middle)
-        survival = np.insert(survival, cells + 1, new_survival, axis=1)
-        shares = np.insert(shares, cells + 1, new_shares, axis=2)
-    return grid
+        known = np.insert(known, cells + 1, shares(mean, middle), axis=2)
+    return grid, known
 
 
-def _shares(
-    distribution: Predictive, grid: FloatArray, causes: tuple[int, ...]
-) -> tuple[FloatArray, FloatArray]:
-    """Return survival, and each cause's share of the hazard along a first axis."""
-    u = np.broadcast_to(grid[:, None], (len(distribution), len(grid), 1))
-    log_survival, total = distribution.evaluate(u, True)
-    each = np.array([distribution.evaluate(u, True, cause)[1] for cause in causes])
-    # Where the hazard is zero or infinite nothing is left to share.
-    shares = np.nan_to_num(np.exp(each - total), nan=1 / len(distribution.causes))
-    return np.exp(log_survival), shares
+def incidence(
+    grid: FloatArray, known: FloatArray, u: FloatArray, cumulative_hazard: FloatArray
+) -> FloatArray:
+    """Return a cause's incidence ∫ share d(1 - S) at ``u``, from a grid's `shares`.
 
-
-def incidence(distribution: Predictive, grid: FloatArray, cause: int) -> FloatArray:
-    """Return F(t) = ∫ (cause's hazard / whole hazard) d(1 - S), at the grid's points.
-
-    The trapezoid rule is exact for proportional hazards, and makes the causes'
-    incidences and survival sum to 1.
+    The share is taken as linear in 1 - S within a cell. That is exact for proportional
+    hazards, and makes the causes' incidences and survival sum to 1.
     """
-    survival, (share,) = _shares(distribution, grid, (cause,))
-    share[:, 1:] = (share[:, 1:] + share[:, :-1]) / 2
-    return np.cumsum(
-        share * -np.diff(survival, axis=1, prepend=1).clip(None, 0), axis=1
-    )
+    (failed, share), chance = known, -np.expm1(-cumulative_hazard)
+    cells = (share[:, 1:] + share[:, :-1]) / 2 * np.diff(failed, axis=1)
+    own = np.concatenate([share[:, :1] * failed[:, :1], cells], axis=1).cumsum(axis=1)
+    k = (grid.searchsorted(u) - 1).clip(0, len(grid) - 2)
+    left, width = failed[:, k], (failed[:, k + 1] - failed[:, k]).clip(1e-300)
+    into = np.clip(chance - left, 1e-300, width)
+    mean_share = share[:, k] + (share[:, k + 1] - share[:, k]) * into / width / 2
+    # The grid gives only the cause's fraction, since its 1 - S may be less accurate.
+    return chance * (own[:, k] + mean_share * into) / (left + into)

@@ -15,7 +15,7 @@ from skflexsurv._model.draws import Draws
 from skflexsurv._prediction import kernels
 from skflexsurv._typing import FloatArray
 
-_MANY_ROWS = 2000
+_MANY_ROWS, _MANY_DRAWS = 2000, 320
 GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over the unit interval
 
 
@@ -38,7 +38,7 @@ def sums(
     # grid of a density, or for an average of few rows.
     whole = not (
         "scale" in draws.ancillary
-        or density
+        or (density and len(draws) > _MANY_DRAWS)
         or (share is not None and len(X) < _MANY_ROWS)
     )
     for some in blocks(len(draws), max(len(X), 16 * len(u)), 8 * TILE_SIZE):

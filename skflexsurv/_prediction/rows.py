@@ -71,7 +71,11 @@ class Rows(Predictive):
 
     def mean(self, accuracy: Accuracy, tabulate: bool = False) -> "MeanRows":
         sizes = self.posterior.sizes_for(self.distance, accuracy)
-        return MeanRows(self.posterior, self.X, self.distance, None, sizes, tabulate)
+        # A hazard must follow the errors' steeper side.
+        width = self.posterior.short_side if accuracy is Accuracy.HAZARD else 1.0
+        return MeanRows(
+            self.posterior, self.X, self.distance, None, sizes, tabulate * width
+        )
 
     def _blocks(self) -> Iterator[tuple[Index, Draws, FloatArray]]:
         """Yield the positions of some rows, their draws, and those rows, dense."""
@@ -115,10 +119,8 @@ class Rows(Predictive):
     def guess(self) -> FloatArray:
         return self._typical()[:, 0]
 
-    def evaluate(
-        self, u: FloatArray, hazard: bool = False, cause: int | None = None
-    ) -> Logs:
-        logs = [np.empty((*u.shape[:2], self.n_draws)) for _ in range(1 + hazard)]
+    def evaluate(self, u: FloatArray, hazard: bool = False) -> Logs:
+        logs = list(self._empty_logs(u.shape[:2], hazard))
         finite = np.isfinite(u)
         inner = u if finite.all() else np.where(finite, u, self.guess()[:, None, None])
         for rows, draws, X in self._blocks():
@@ -173,16 +175,14 @@ class Rows(Predictive):
         X = self.X[first] + means @ (self.X - self.X[first[cell]])
         return replace(Rows.of(posterior, X), chosen=self.chosen), total
 
-    def _gap(self, n_terms: float, hazard: bool) -> float:
-        gap = min(_GAP * np.sqrt(n_terms), _WIDEST_GAP) * self.spread
-        return gap * self.posterior.short_side if hazard else gap
+    def _gap(self, n_terms: float) -> float:
+        return min(_GAP * np.sqrt(n_terms), _WIDEST_GAP) * self.spread
 
-    def average_rows(
-        self, share: FloatArray, u: FloatArray, hazard: bool, cause: int | None
-    ) -> Logs:
+    def average_rows(self, share: FloatArray, u: FloatArray, hazard: bool) -> Logs:
         if len(self) < _MANY_ROWS or u.shape[1] > 1 or self.n_draws == 1:
-            return super().average_rows(share, u, hazard, cause)
-        finite, gap = np.isfinite(u[:, 0]), self._gap(1 / np.sum(share**2), hazard)
+            return super().average_rows(share, u, hazard)
+        finite, gap = np.isfinite(u[:, 0]), self._gap(1 / np.sum(share**2))
+        gap *= self.posterior.short_side if hazard else 1
         means = np.zeros((1 + hazard, len(u), self.n_draws))
         for rows, draws, X in self._blocks() if finite.any() else ():
             means[:, finite] += lookup.sums(
@@ -190,7 +190,7 @@ class Rows(Predictive):
             ).swapaxes(1, 2)
         logs, extreme = kernels.to_logs(means)
         if (redo := extreme.any(axis=1)).any():
-            exact = super().average_rows(share, u[redo], hazard, cause)
+            exact = super().average_rows(share, u[redo], hazard)
             for values, part in zip(logs, exact, strict=True):
                 values[redo] = part
         return logs
@@ -216,7 +216,7 @@ class MeanRows(Rows):
     """The posterior mean of `Rows`, each from a coreset of its own size."""
 
     sizes: Any = None
-    tabulate: bool = False
+    grid_width: float = 0.0  # of the lookup tables, over the usual; 0 for no tables
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -235,8 +235,8 @@ class MeanRows(Rows):
 
     def _finite(self, draws: Draws, X: FloatArray, u: FloatArray, hazard: bool) -> Logs:
         sums = None
-        if self.tabulate:
-            gap = self._gap(len(draws), hazard)
+        if self.grid_width:
+            gap = self._gap(len(draws)) * self.grid_width
             sums = lookup.sums(draws, X, u[0, :, 0], hazard, gap)
         return kernels.mean_over_draws(draws, X, u, hazard, sums)
 

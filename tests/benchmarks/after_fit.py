@@ -128,6 +128,10 @@ def new_models(options):
     causes = {
         k: predictor(y=make_target(time=y["time"], event=cause == k)) for k in (1, 2)
     }
+
+    def competing():
+        return competing_curves({k: predict() for k, predict in causes.items()})
+
     for name, predict in {
         "scale effects": predictor(scale_features="all"),
         "one cure fraction": predictor(cure=True),
@@ -135,7 +139,8 @@ def new_models(options):
         "known groups": grouped(rows=np.column_stack([rows, np.arange(n_rows) % 20])),
         "new groups": grouped(rows=np.column_stack([rows, 20 + np.arange(n_rows)])),
         "pool of three": lambda: mix_curves([m() for m in members], [0.5, 0.3, 0.2]),
-        "two causes": lambda: competing_curves({k: m() for k, m in causes.items()}),
+        "two causes": competing,
+        "one's incidence": lambda: partial(competing().incidence, cause=1),
     }.items():
 
         def call(predict=predict):

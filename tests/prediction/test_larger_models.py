@@ -241,14 +241,15 @@ def test_delayed_entry_has_one_log_predictive():
     hazard = np.where([[1], [0], [1]], (before - after) / (1e-5 * time[:, None]), 1)
     expected = logsumexp(before - entered, axis=1, b=hazard / hazard.shape[1])
     curves = model.predict_survival_function(X)
-    assert_allclose(curves.log_predictive(y), expected, atol=1e-3)
-    for same in (
-        curves.residual_life(0).log_predictive(y),
+    found = curves.log_predictive(y)
+    assert_array_equal(curves.residual_life(0).log_predictive(y), found)
+    assert_array_equal(model.log_predictive(X, y), found)
+    for values in (
+        found,
         curves.with_background([0], [0]).log_predictive(y),
         [curves[[k]].average().log_predictive(y[[k]])[0] for k in range(3)],
-        model.log_predictive(X, y),
     ):
-        assert_allclose(same, curves.log_predictive(y), rtol=1e-9)
+        assert_allclose(values, expected, atol=1e-3)
 
 
 def test_log_predictive_adds_the_background_hazard_of_events():

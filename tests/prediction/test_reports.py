@@ -136,7 +136,7 @@ def test_contrasts_between_fits_are_independent():
 
 
 def test_standardised_contrast_is_close_to_flexsurv():
-    """Flexsurv 2.3.2, on colon's recurrences:
+    """The values are those of flexsurv 2.3.2, on colon's recurrences.
 
     fit <- flexsurvreg(Surv(time, status) ~ treated + node4 + age, dist = "lnorm")
     standsurv(fit, type = "rmst", t = 1825, contrast = "difference", ci = TRUE,

@@ -156,7 +156,6 @@ class BaseCurves(UncertaintyMixin):
         ndarray of shape (n, n_times)
         """
         at = by_draw.read_points(self._distribution, "incidence", times, cause)
-        arguments.check_size(len(self._distribution), at.size)
         values = evaluation.incidence(self._distribution, at.ravel(), cause)
         return self._shaped(values.reshape(len(values), *at.shape))
 
@@ -234,7 +233,7 @@ class BaseCurves(UncertaintyMixin):
         grid = np.sort(by_draw.read_points(distribution, kind, times, cause), axis=None)
         level = level if len(distribution) <= MAX_LABELLED else None
         if kind == "incidence":
-            values = evaluation.incidence(distribution, grid, cause)[..., 0]
+            values = evaluation.incidence(distribution, grid, cause)
             if level is not None:
                 tails = by_draw.tails(level)
                 band = by_draw.limits(distribution, kind, grid, cause, tails)
