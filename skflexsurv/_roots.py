@@ -60,3 +60,15 @@ def solve_increasing(
         local = np.abs(following - value) < _LOCAL
         x, value, reach = trial, following, 4 * reach
     return roots, slopes
+
+
+def invert(
+    function: Callable[[FloatArray], FloatArray], target: FloatArray, start: FloatArray
+) -> FloatArray:
+    """Solve ``function(x) = target``, of a slope near one, to about ten digits.
+
+    The function accepts a further leading axis.
+    """
+    return solve_increasing(lambda x, _: function(x) - target, start[None], 1.0, 1e-7)[
+        0
+    ][0]

@@ -44,7 +44,8 @@ class Predictive(ABC):
     ----------
     n_draws : int
     spread : float
-        A typical interquartile range: the length over which the curves change.
+        The interquartile range of the steeper curves: the length over which they
+        change.
     seed : int
         Equal for distributions whose draws come from the same fits.
     causes : tuple of int

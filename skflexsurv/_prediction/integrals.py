@@ -17,7 +17,7 @@ _KRONROD = np.array([77, 432, 625, 672, 625, 432, 77]) / 2940
 # The error is judged by the two highest Legendre coefficients, since at a kink either
 # can vanish by chance. It then stays below 0.25%, and is near 1e-5 on a smooth curve.
 _HIGHEST = np.linalg.inv(np.polynomial.legendre.legvander(2 * _NODES - 1, 6))[5:]
-_RULES = np.vstack([_KRONROD, [[0.23], [0.44]] * _HIGHEST])
+_RULES = np.vstack([_KRONROD, 0.23 * _HIGHEST[0], 0.44 * _HIGHEST[1]])
 _AREA_TOLERANCE = 4e-3  # for each panel, over the row's area
 
 # A cell is split while the chance of an event in it, times the change in a cause's

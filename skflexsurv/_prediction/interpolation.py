@@ -10,7 +10,7 @@ from skflexsurv._prediction.distribution import BLOCK_SIZE
 from skflexsurv._typing import BoolArray, FloatArray, IntArray
 
 MANY_POINTS = 16  # fewer are never interpolated
-_FIRST_STEP = 0.27  # as a share of the spread; enough for a smooth, symmetric error
+_FIRST_STEP = 0.3  # as a share of the spread; enough for a smooth, symmetric error
 # A cubic's error is 3/128 of the fourth difference on a smooth curve, and about a tenth
 # of it across a sharp bend.
 _ERROR_PER_DIFFERENCE = 0.1
@@ -27,7 +27,11 @@ Test = Callable[[FloatArray], BoolArray]
 
 
 def _error(known: FloatArray) -> FloatArray:
-    return _ERROR_PER_DIFFERENCE * np.abs(np.diff(known, 4))
+    error = _ERROR_PER_DIFFERENCE * np.abs(np.diff(known, 4))
+    # An end has one difference to go by, which weighs it little and can vanish by
+    # chance.
+    error[..., [0, -1]] = 1.5 * np.maximum(error[..., [0, -1]], error[..., [1, -2]])
+    return error
 
 
 def _near(reduce: np.ufunc, values: FloatArray) -> FloatArray:
@@ -57,8 +61,7 @@ def rough_cumulative_hazard(known: FloatArray) -> BoolArray:
 def rough_rate(known: FloatArray) -> BoolArray:
     """Test a log hazard or density, less strictly far into a tail."""
     error = _error(known)
-    # A rate can turn sharply, and the last differences weigh an end least.
-    error[..., [0, -1]] = 3 * np.maximum(error[..., [0, -1]], error[..., [1, -2]])
+    error[..., [0, -1]] *= 2  # a rate can turn sharply
     in_tail = _RELATIVE_TOLERANCE * (np.abs(_least_extreme(known)) - 7)
     slack = _slack(known) if len(known) == 2 else 0
     return error > np.maximum(in_tail.clip(_HAZARD_TOLERANCE), slack)

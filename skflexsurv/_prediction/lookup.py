@@ -33,7 +33,7 @@ def sums(
     share. The grid is ``gap`` wide at the central scale.
     """
     result = np.zeros((1 + density, len(X) if share is None else len(draws), len(u)))
-    offsets = np.arange(len(draws)) * GOLDEN % 1
+    offsets = np.arange(len(draws), dtype=float) * GOLDEN % 1
     # A table of whole curves is the quickest to read, but costly to fill on the fine
     # grid of a density, or for an average of few rows.
     whole = not (
@@ -80,7 +80,7 @@ def _tables(
     gap: float,
     offset: FloatArray,
     whole_curves: bool,
-) -> Iterator[tuple[slice, FloatArray, FloatArray]]:
+) -> Iterator[tuple[slice, np.ndarray, FloatArray]]:
     """Yield some points, each (row, draw)'s entry there, and the tables.
 
     Those have shape (1 or 2, draws, cells, points); an entry counts draws × cells.
@@ -91,7 +91,7 @@ def _tables(
         tables = np.empty((1 + density, len(draws), *z.shape[:2]))
         for cells in blocks(len(z), z[0].size):
             terms = kernels.terms(draws.errors, z[cells], density)
-            tables[:, :, cells] = np.moveaxis(terms, -1, 1)
+            tables[:, :, cells] = np.moveaxis(np.array(terms), -1, 1)
         return tables
 
     own_cells = np.arange(len(location))[:, None] + len(location) * each

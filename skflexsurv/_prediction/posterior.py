@@ -45,7 +45,9 @@ class Posterior:
 
     Attributes
     ----------
-    spread, seed, unit
+    spread, narrow_spread : float
+        The interquartile range of the errors in a typical draw, and in a narrow one.
+    seed, unit
         As for `Predictive`.
     short_side : float
         Roughly the length of the errors' shorter side in the more skewed draws: 1
@@ -61,7 +63,7 @@ class Posterior:
         self.draws, self.centre = replace(draws, **arrays), centre  # type: ignore[arg-type]
         few = self.draws[:: max(len(draws) // 256, 1)]
         lower, upper = few.scale * few.errors.ppf(np.array([[0.25], [0.75]]))
-        self.spread = float(np.median(upper - lower))
+        self.narrow_spread, self.spread = np.quantile(upper - lower, [0.05, 0.5])
         self.seed = zlib.crc32(self.draws.intercept.tobytes())
         self.unit = 1.0 if log_time else self.spread
         widths = draws.model.location_width(draws.shapes)

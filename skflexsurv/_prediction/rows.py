@@ -55,8 +55,12 @@ class Rows(Predictive):
     def __post_init__(self) -> None:
         posterior = self.posterior
         n_draws = len(posterior.draws if self.chosen is None else self.chosen)
-        shared = {name: getattr(posterior, name) for name in ("spread", "seed", "unit")}
-        vars(self).update(shared, n_draws=n_draws)
+        vars(self).update(
+            n_draws=n_draws,
+            spread=posterior.narrow_spread,
+            seed=posterior.seed,
+            unit=posterior.unit,
+        )
 
     def __len__(self) -> int:
         return len(self.distance)
@@ -161,8 +165,8 @@ class Rows(Predictive):
         if len(np.unique(key[:, 0])) > _MANY_ROWS:
             close = _MERGED_DISTANCE * np.sqrt(posterior.short_side)
             cell = np.full(key.shape[1], close / 2)
-            cell[0] *= self.spread
-            near = self.distance < close * self.spread
+            cell[0] *= posterior.spread
+            near = self.distance < close * posterior.spread
             key[near] = np.floor(key[near] / cell) * cell
         if posterior.draws.groups is not None:
             key = np.column_stack([key, dense(self.X[:, [-1]])])
@@ -176,7 +180,7 @@ class Rows(Predictive):
         return replace(Rows.of(posterior, X), chosen=self.chosen), total
 
     def _gap(self, n_terms: float) -> float:
-        return min(_GAP * np.sqrt(n_terms), _WIDEST_GAP) * self.spread
+        return min(_GAP * np.sqrt(n_terms), _WIDEST_GAP) * self.posterior.spread
 
     def average_rows(self, share: FloatArray, u: FloatArray, hazard: bool) -> Logs:
         if len(self) < _MANY_ROWS or u.shape[1] > 1 or self.n_draws == 1:

@@ -91,34 +91,3 @@ def _sums(values: FloatArray, peak: FloatArray) -> tuple[FloatArray, FloatArray]
     np.exp(values, out=values)
     even, odd = values[::2].sum(axis=0), values[1::2].sum(axis=0)
     return even + odd, np.abs(even - odd) / (even + odd)
-
-
-def solve_increasing(
-    function: Kernel, target: FloatArray, start: FloatArray
-) -> FloatArray:
-    """Solve ``function(x) = target`` by Newton's method, kept inside a bracket.
-
-    The function varies on a scale of about one, and accepts a further leading axis.
-    """
-    x = start
-    low, high = np.full(x.shape, -np.inf), np.full(x.shape, np.inf)
-    settled = np.full(x.shape, False)
-    for _ in range(200):
-        size = 1 + np.abs(x)
-        nudge = 1e-7 * size
-        value, nudged = function(np.stack([x, x + nudge]))
-        miss = target - value
-        np.copyto(low, x, where=miss > 0)
-        np.copyto(high, x, where=miss < 0)
-        # fmin and fmax turn an undefined step into the longest one allowed.
-        length = np.fmin(np.abs(miss * nudge / (nudged - value)), 4 * size)
-        proposal = x + np.sign(miss) * length
-        outside = (proposal < low) | (proposal > high)
-        proposal = np.where(outside, (low + high) / 2, proposal)
-        moving = np.abs(proposal - x) > 1e-7 * size
-        # A settled point stays put, so that none depends on the others in the call.
-        x = np.where(settled, x, proposal)
-        settled |= ~moving
-        if settled.all():
-            break
-    return x

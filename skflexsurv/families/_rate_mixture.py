@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from skflexsurv._roots import invert
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._errors import UNDERFLOW, ErrorDistribution, ErrorModel
 from skflexsurv.families._frailty import FREE_LIMIT, Mixing
-from skflexsurv.families._numerics import solve_increasing
 from skflexsurv.families._priors import ScalePrior, log_dispersion_density
 from skflexsurv.families._special import log1mexp, log_gamma_curvature
 from skflexsurv.families._tables import Axis, Table, cached_table
@@ -84,7 +84,7 @@ class RateMixtureErrors(ErrorDistribution):
             return np.log(-self.logsf(standard * spread - centre))
 
         target = np.log(hazard)
-        return solve_increasing(log_hazard, target, target) * spread - centre
+        return invert(log_hazard, target, target) * spread - centre
 
     def mean(self) -> FloatArray:
         power = 1e-5

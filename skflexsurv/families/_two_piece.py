@@ -7,10 +7,11 @@ from typing import Self, cast
 
 import numpy as np
 
+from skflexsurv._roots import invert
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._baselines import Baseline, StudentT
 from skflexsurv.families._errors import ErrorDistribution, ErrorModel
-from skflexsurv.families._numerics import Kernel, solve_increasing
+from skflexsurv.families._numerics import Kernel
 from skflexsurv.families._priors import (
     MAX_SKEW,
     PowerPrior,
@@ -115,7 +116,7 @@ class TwoPieceErrors(ErrorDistribution):
             return np.sign(v) * np.log(self._log_tail(x, *self.shapes) / np.log(0.5))
 
         target = np.log(np.log(probability) / np.log(0.5))
-        return width * np.expm1(solve_increasing(log_hazard, target, 0.7 * target))
+        return width * np.expm1(invert(log_hazard, target, 0.7 * target))
 
     def mean(self) -> FloatArray:
         moment = self.baseline.absolute_moment(1, *self.shapes) + np.zeros(self.n_draws)
