@@ -77,8 +77,11 @@ class Posterior:
         # centre's location, given the error's parameters.
         others = centred(np.vstack([np.log(few.scale), np.arcsinh(few.shapes)])).T
         location = centred(few.intercept + centre[None] @ few.coef)[0]
+        if few.groups is not None:  # whose mean trades against the intercept
+            location += centred(few.groups.effects).mean(axis=0)
         location -= others @ np.linalg.lstsq(others, location)[0]
-        self._usual = location.std() * np.sqrt(self._slopes.any(axis=1).sum())
+        n_columns = self._slopes.any(axis=1).sum() if self.sizes else 0
+        self._usual = location.std() * np.sqrt(n_columns)
         self._edges = self._usual * _BIN_RATIO ** np.arange(1, _N_BINS + 1)
 
     def _worthwhile(self, sizes: tuple[int, ...]) -> list[int]:
