@@ -94,8 +94,7 @@ def compare(
     observations = base._fit.problem.observations
     for name, model in estimators.items():
         row, pointwise, problem = rows[name], model._pointwise(), model._fit.problem
-        influential = pointwise.largest_ratio > SMOOTHING_THRESHOLD
-        row["n_high_pareto_k"] = np.sum(influential & ~(pointwise.pareto_k <= 0.7))
+        row["n_high_pareto_k"] = _count_unreliable(model)
         if not np.array_equal(problem.observations.weight, observations.weight):
             row["note"] = "No differences: the weights differ, and so the data do."
             continue
@@ -113,8 +112,11 @@ def compare(
     )
 
 
-def leave_one_out(models: Mapping[Any, Any]) -> tuple[FloatArray, FloatArray]:
-    """Return a column of log predictive densities for each model, and row weights."""
+def leave_one_out(models: Mapping[Any, Any]) -> tuple[FloatArray, FloatArray, int]:
+    """Return a column of log predictive densities for each model, and row weights.
+
+    The last result is the most rows whose estimate is unreliable under one model.
+    """
     estimators = _fitted_estimators(models)
     _check_same_target(estimators)
     first, *others = (m._fit.problem.observations for m in estimators.values())
@@ -124,7 +126,14 @@ def leave_one_out(models: Mapping[Any, Any]) -> tuple[FloatArray, FloatArray]:
             "targets."
         )
     densities = np.column_stack([m._pointwise().log_cpo for m in estimators.values()])
-    return densities[first.informative], first.weight[first.informative]
+    doubtful = max(_count_unreliable(model) for model in estimators.values())
+    return densities[first.informative], first.weight[first.informative], doubtful
+
+
+def _count_unreliable(model: AssessmentMixin) -> int:
+    pointwise = model._pointwise()
+    influential = pointwise.largest_ratio > SMOOTHING_THRESHOLD
+    return int(np.sum(influential & ~(pointwise.pareto_k <= 0.7)))
 
 
 def _fitted_estimators(models: Mapping[Any, Any]) -> dict[Any, AssessmentMixin]:
@@ -139,7 +148,7 @@ def _fitted_estimators(models: Mapping[Any, Any]) -> dict[Any, AssessmentMixin]:
         if not isinstance(estimator, AssessmentMixin):
             raise TypeError(
                 f"models[{name!r}] ends in a {type(estimator).__name__}, which is not "
-                "an estimator of skflexsurv. Compare it by cross-validation, with a "
+                "a single model of skflexsurv. Compare it by cross-validation, with a "
                 "scorer from skflexsurv.metrics."
             )
     return estimators

@@ -331,6 +331,12 @@ def read_causes(
     return _observations(values, sample_weight), values["cause"]
 
 
+def as_records(y: ArrayLike) -> np.ndarray:
+    """Return a valid ``y`` as a structured array, whose rows can be indexed."""
+    columns: dict[str, Any] = _name_columns(y, warn=False)
+    return make_target(**columns)
+
+
 def has_field(y: ArrayLike, name: str) -> bool:
     """Whether a valid ``y`` was built with this argument of `make_target`."""
     return name in _name_columns(y, warn=False)

@@ -9,18 +9,23 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
+from sklearn.utils import _safe_indexing
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from skflexsurv._data.targets import is_survival_target, read_bounds
+from skflexsurv._data.targets import as_records, is_survival_target, read_bounds
 from skflexsurv._ensembles.base import BaseEnsemble, check_member, fit_member
 from skflexsurv._ensembles.candidates import WEIGHT_PRIOR, candidates
 from skflexsurv._ensembles.summary import pooled_summary
-from skflexsurv._ensembles.weights import METHODS, weigh
-from skflexsurv._estimators.unwrap import final_estimator
+from skflexsurv._ensembles.weights import METHODS, Refit, weigh
+from skflexsurv._estimators.unwrap import final_estimator, transform_to_final
 from skflexsurv._prediction import SurvivalCurves, mix_curves
+from skflexsurv._typing import FloatArray
+
+_FOLDS = 5
 
 
 def _by_name(models: Any, parameter: str) -> dict[Any, Any]:
@@ -55,10 +60,30 @@ def _try_to_fit(
         return error
 
 
+def _cross_validate(
+    model: Any, seed: Any, X: Any, y: ArrayLike, weight: ArrayLike | None
+) -> FloatArray:
+    """Return the informative rows' held-out log densities; -inf where a fit fails."""
+    outcomes, y = read_bounds(y, weight), as_records(y)
+    X = X.tocsr() if sparse.issparse(X) else X
+    # Dealing the rows out in order gives each fold its share of events and late times.
+    order = np.lexsort([outcomes.lower, outcomes.censoring, outcomes.informative])
+    fold, result = np.argsort(order) % _FOLDS, np.full(len(y), -np.inf)
+    for k in range(_FOLDS):
+        train, test = np.flatnonzero(fold != k), np.flatnonzero(fold == k)
+        own = None if weight is None else outcomes.weight[train]
+        fit = _try_to_fit(model, seed, _safe_indexing(X, train), y[train], own)
+        if not isinstance(fit, Exception):
+            estimator, rows = transform_to_final(fit, _safe_indexing(X, test))
+            result[test] = estimator.log_predictive(rows, y[test])
+    return result[outcomes.informative]
+
+
 class StackedAFT(BaseEnsemble):
     """Fit several survival models, and mix their predictions.
 
     The weights maximise the mixture's leave-one-out log score, which needs no refits.
+    Where its estimate is unreliable, five-fold cross-validation takes its place.
 
     Parameters
     ----------
@@ -169,16 +194,28 @@ class StackedAFT(BaseEnsemble):
         weights = self.weights
         if not isinstance(weights, str):
             weights = weigh(templates, weights).drop(list(errors))
-        self._mix(members, weights, WEIGHT_PRIOR if automatic else 0.0)
+
+        def refit(name: Any) -> FloatArray:
+            return _cross_validate(
+                templates[name], self.random_state, X, y, sample_weight
+            )
+
+        self._mix(members, weights, WEIGHT_PRIOR if automatic else 0.0, refit)
         self._survival_target = is_survival_target(y)
         return self
 
-    def _mix(self, members: dict[Any, Any], weights: Any, prior: float) -> None:
+    def _mix(
+        self,
+        members: dict[Any, Any],
+        weights: Any,
+        prior: float = 0.0,
+        refit: Refit | None = None,
+    ) -> None:
         finals = [check_member(*pair) for pair in members.items()]
         causes = {tuple(getattr(final, "causes_", ())) for final in finals}
         if len(causes) > 1:
             raise ValueError("The models to mix must have the same competing risks.")
-        self.weights_ = weigh(members, weights, prior)
+        self.weights_ = weigh(members, weights, prior, refit)
         if causes != {()}:
             self.causes_ = finals[0].causes_
         self._adopt(members)
@@ -247,6 +284,6 @@ def pool(models: Any, weights: Any = "stacking") -> StackedAFT:
     members = _by_name(models, "models")
     first, *_ = [check_member(*pair) for pair in members.items()]
     pooled = StackedAFT(clone(members), weights=weights, response=first.response)
-    pooled._mix(deepcopy(members), weights, 0.0)
+    pooled._mix(deepcopy(members), weights)
     pooled._survival_target = first._survival_target
     return pooled

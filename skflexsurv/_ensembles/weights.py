@@ -1,6 +1,7 @@
 """The weights of the models in a pool."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,13 @@ from scipy.special import softmax
 from skflexsurv._comparison import compare, leave_one_out
 from skflexsurv._typing import FloatArray
 
+# From a model's name to the cross-validated log density of each informative row
+Refit = Callable[[Any], FloatArray]
+
 METHODS = ("stacking", "evidence", "equal")
+# With more columns than rows, importance sampling cannot leave a row out, and the
+# estimates favour the model that overfits most. A few such rows do no harm.
+_MOST_UNRELIABLE_ROWS, _MOST_UNRELIABLE_SHARE = 10, 0.1
 _NEGLIGIBLE = 1e-6  # a smaller weight would cost a prediction and change nothing
 
 
@@ -41,6 +48,24 @@ def stacking_weights(
     return minimize(loss, start, jac=True, bounds=bounds, options=options).x
 
 
+def _stack(models: dict[Any, Any], prior: float, refit: Refit | None) -> FloatArray:
+    """Return stacking weights, by cross-validation if leave-one-out is unreliable."""
+    if len(models) == 1:
+        return np.ones(1)
+    log_density, count, doubtful = leave_one_out(models)
+    if doubtful > max(_MOST_UNRELIABLE_ROWS, _MOST_UNRELIABLE_SHARE * len(count)):
+        if refit is not None:
+            log_density = np.column_stack([refit(name) for name in models])
+        else:
+            warnings.warn(
+                f"The leave-one-out predictions of {doubtful:,} of the {len(count):,} "
+                "rows are unreliable (Pareto k above 0.7), so stacking favours the "
+                "model that overfits most. Use StackedAFT, which then cross-validates.",
+                stacklevel=5,
+            )
+    return stacking_weights(log_density, count, prior)
+
+
 def _given(weights: Any, names: list[Any]) -> FloatArray:
     by_name = isinstance(weights, Mapping | pd.Series)
     if by_name and set(weights.keys()) == set(names):
@@ -56,7 +81,9 @@ def _given(weights: Any, names: list[Any]) -> FloatArray:
     )
 
 
-def weigh(models: dict[Any, Any], weights: Any, prior: float = 0.0) -> pd.Series:
+def weigh(
+    models: dict[Any, Any], weights: Any, prior: float = 0.0, refit: Refit | None = None
+) -> pd.Series:
     """Return weights that sum to 1, by one of `METHODS` or from the numbers given."""
     names = list(models)
     if not isinstance(weights, str) or weights not in METHODS:
@@ -64,7 +91,7 @@ def weigh(models: dict[Any, Any], weights: Any, prior: float = 0.0) -> pd.Series
     elif weights == "equal":
         values = np.ones(len(names))
     elif weights == "stacking":
-        values = stacking_weights(*leave_one_out(models), prior)
+        values = _stack(models, prior, refit)
     else:
         table = compare(models).loc[names]
         if (refused := table["log_bayes_factor"].isna()).any():

@@ -13,6 +13,7 @@ from scipy.special import ndtri
 from sklearn.utils import check_scalar
 
 from skflexsurv._data.columns import as_frequencies
+from skflexsurv._data.targets import has_field
 from skflexsurv._prediction.arguments import read_level
 from skflexsurv._prediction.drawing import axes_or_new
 from skflexsurv.plotting._cohort import Cohort
@@ -58,7 +59,7 @@ class CalibrationDisplay(Display):
         cls,
         estimator: Any,
         X: ArrayLike | None,
-        y: ArrayLike,
+        y: Any,
         *,
         time: float,
         n_bins: int | None = None,
@@ -77,7 +78,8 @@ class CalibrationDisplay(Display):
         y : array-like of shape (n_samples,)
             With delayed entry, a bin's risks are conditional on its earliest entry.
         time : float
-            The risk is that of an event by this time.
+            The risk is that of an event by this time or, if ``y`` has a resolution, by
+            the end of the last whole period.
         n_bins : int, default=None
             How many bins of equal weight; by default one for every 15 events by
             ``time``, from 3 to 10. Equal risks share a bin.
@@ -99,6 +101,11 @@ class CalibrationDisplay(Display):
             time, "time", Real, min_val=0, max_val=np.inf, include_boundaries="neither"
         )
         cohort = Cohort.read(estimator, X, y, sample_weight)
+        if has_field(y, "resolution"):
+            # Who has had the event is known only at the ends of the periods.
+            period = np.max(np.asarray(y["resolution"]))
+            if not np.isclose(time / period, round(time / period)):
+                time = time // period * period
         weight = as_frequencies(cohort.outcomes.weight, "auto")[1]
         cohort = replace(cohort, outcomes=replace(cohort.outcomes, weight=weight))
         ended = cohort.outcomes.upper <= time

@@ -16,7 +16,12 @@ from numpy.typing import ArrayLike
 from skflexsurv._blocks import blocks
 from skflexsurv._data.episodes import covariate_patterns, first_and_last
 from skflexsurv._data.observations import Observations
-from skflexsurv._data.targets import read_bounds, read_causes, read_recorded
+from skflexsurv._data.targets import (
+    read_bounds,
+    read_causes,
+    read_recorded,
+    to_log_time,
+)
 from skflexsurv._estimators.unwrap import transform_to_final
 from skflexsurv._nonparametric.kaplan_meier import Steps, aalen_johansen, kaplan_meier
 from skflexsurv._nonparametric.turnbull import turnbull
@@ -65,6 +70,7 @@ class Cohort:
         else:
             read_bounds(y)  # which refuses causes
             outcomes = read_recorded(y, weight)
+        to_log_time(outcomes, 1.0)  # which refuses negative times
         curves, n = estimator.predict_survival_function(X), len(outcomes)
         curves = curves[np.zeros(n, int)] if X is None else curves
         arguments.check_same_rows(len(curves), n)

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -141,3 +141,23 @@ def test_splines_are_in_normal_scores():
     expected = np.column_stack([clipped, scores > 0, clipped.clip(0)])
     assert_allclose(splines.transform(frame), expected, atol=0.01)
     assert list(splines.get_feature_names_out()) == ["a", "b=True", "a_knot1"]
+
+
+def test_unreliable_leave_one_out_estimates_do_not_set_the_weights():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 100)) + rng.normal(size=(40, 1))
+    time = np.sort(np.exp(X.mean(axis=1)))
+    X = X[np.argsort(X.mean(axis=1))]
+    models = [NORMAL, clone(NORMAL).set_params(location_features=[0, 1, 2])]
+    model = StackedAFT(models).fit(X, time)
+    density = np.empty((40, 2))
+    for train, test in PredefinedSplit(np.arange(40) % 5).split():
+        for k, one in enumerate(models):
+            fold = clone(one).fit(X[train], time[train])
+            density[test, k] = np.exp(fold.log_predictive(X[test], time[test]))
+    shares = np.linspace(0, 1, 1001)
+    best = shares[np.log(density @ [shares, 1 - shares]).sum(axis=0).argmax()]
+    assert model.weights_[0] == pytest.approx(best, abs=0.001)
+    with pytest.warns(UserWarning, match="of the 40 rows are unreliable") as caught:
+        pool(model.estimators_)
+    assert caught[0].filename == __file__

@@ -173,6 +173,10 @@ def test_inspections_are_drawn_at_the_ends_of_their_intervals(survivors):
         bins = draw(CalibrationDisplay, *given, time=2, sample_weight=counts).bins
         wilson = stats.binomtest(40, 100).proportion_ci(method="wilson")
         assert_allclose(bins[["observed", "lower", "upper"]], [[0.4, *wilson]])
+    early = draw(CalibrationDisplay, *given, time=1.9, sample_weight=counts)
+    assert early.time == 1
+    with pytest.raises(ValueError, match="negative time in row 0"):
+        draw(KaplanMeierDisplay, survivors[0], X, [-1, 1, 2])
 
 
 def test_calibration_allows_for_censoring(survivors):
