@@ -1,14 +1,17 @@
 """Fitted models kept with pickle or joblib."""
 
+import copy
 import io
 import pickle
 import subprocess
 import sys
 
 import joblib
+import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -59,6 +62,52 @@ def test_a_pickle_is_plain_and_complete(cls, params):
     for name, call in predictions(loaded, frame, Y).items():
         assert_array_equal(call(), expected[name])
     assert_array_equal(loaded.attach_data(frame, Y).criteria(), criteria)
+
+
+@every_class
+def test_a_pickle_holds_no_rows_unless_asked(cls):
+    X, y = right_censored(2000)
+    weight = 1 + np.arange(2000) % 3
+    model = fit(cls, X, y, weight, n_draws=100)
+    stored = pickle.dumps(model)
+    assert not any(value.tobytes() in stored for value in X[:50].flat)
+    assert len(stored) < 30_000  # half of it the distinct times
+    loaded = pickle.loads(pickle.dumps(pickle.loads(stored)))
+    loaded.criteria(which="log_marginal_likelihood")
+    for method in ("criteria", "residuals", "case_influence"):
+        with pytest.raises(ValueError, match=r"attach_data.*store_data=True"):
+            getattr(loaded, method)()
+
+    changed = X.copy()
+    changed[7, 1] += 1e-3
+    for data, message in (
+        ((changed, y, weight), "X differs"),
+        ((X[::-1], y[::-1], weight[::-1]), "X differs"),
+        ((X, y), "sample_weight differs"),
+        ((X[1:], y[1:], weight[1:]), "number of rows differs"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            loaded.attach_data(*data)
+    loaded.attach_data(X * (1 + 1e-15), y, weight)
+    kept = pickle.loads(pickle.dumps(model.set_params(store_data=True)))
+    model.set_params(store_data=False)
+    for other in (loaded, kept, copy.deepcopy(model), copy.copy(model)):
+        assert_allclose(other.residuals(), model.residuals())
+
+
+def test_given_priors_are_stored_by_name():
+    priors = {"coef": {"type": stats.t(3, scale=2)}, "shape": stats.gamma(2)}
+    model = fit(
+        RMWAFTRegressor, pd.DataFrame(X, columns=["type", "b"]), Y, priors=priors
+    )
+    loaded = PublicNamesOnly(io.BytesIO(pickle.dumps(model))).load()
+    assert loaded.priors["coef"]["type"].cdf(1) == priors["coef"]["type"].cdf(1)
+    frame = pd.DataFrame(X, columns=["type", "b"])
+    assert (
+        loaded.attach_data(frame, Y)
+        .point_estimate("map")
+        .equals(model.point_estimate("map"))
+    )
 
 
 def test_later_parameters_do_not_change_a_stored_fit():

@@ -1,0 +1,48 @@
+"""A short run of simulation-based calibration, and proof that it can fail."""
+
+import pytest
+
+from skflexsurv._model.coefficients import Coefficients
+from skflexsurv.families._user_prior import UserPrior
+from tests.model.calibration import SCENARIOS, run
+
+# For each parameter. With 170 of them, a right sampler fails once in 600 seeds.
+LEVEL = 1e-5
+# Small samples leave the prior in charge, where a wrong term shows most.
+MORE = {"Weibull, 4 rows": 150, "bounded priors, Weibull": 80}
+
+
+def smallest_p(name, n_replicates):
+    return min(run(SCENARIOS[name], n_replicates)[0].values())
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_short_run(name):
+    assert smallest_p(name, MORE.get(name, 4 if "groups" in name else 8)) > LEVEL
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_long_run(name):
+    assert smallest_p(name, 300) > LEVEL
+
+
+def without_log_jacobian(self, parameter):
+    return self.distribution.logpdf(parameter)
+
+
+def twice_the_priors_sd(self, free, each=Coefficients._each):
+    values, log_prior = each(self, free)
+    return values, log_prior / 4
+
+
+@pytest.mark.parametrize(
+    ("name", "cls", "method", "broken"),
+    [
+        ("Weibull, 4 rows", UserPrior, "log_density", without_log_jacobian),
+        ("Weibull, 4 rows", Coefficients, "_each", twice_the_priors_sd),
+    ],
+)
+def test_the_short_run_catches_a_broken_term(name, cls, method, broken, monkeypatch):
+    monkeypatch.setattr(cls, method, broken)
+    assert smallest_p(name, MORE[name]) < LEVEL
