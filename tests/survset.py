@@ -1,5 +1,7 @@
 """The static data sets of the SurvSet package, one-hot coded and median-imputed."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 from SurvSet.data import SurvLoader
@@ -26,7 +28,8 @@ def accuracy_sets():
 
 def load(name):
     """Return X and y, without any rows at time 0, which the peers refuse."""
-    frame = SurvLoader().load_dataset(name)["df"]
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        frame = SurvLoader().load_dataset(name)["df"]  # from old pickles
     frame = frame[frame["time"] > 0]
     numbers = frame.filter(regex="^num_").astype(float)
     factors = frame.filter(regex="^fac_").astype(str)

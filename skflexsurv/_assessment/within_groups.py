@@ -64,14 +64,13 @@ def _block(
 
     def leave_out(some: IntArray) -> FloatArray:
         centre = drawn[:, None, some]
-        modes = quadrature.find_modes(
+        found = quadrature.locate(
             lambda effects: (total @ by_row(some, effects)).reshape(effects.shape),
             quadrature.Conditional(centre, np.minimum(spread, sd[some])),
             sd[some],
-            draws.scale[some],
         )
-        shifts = quadrature.shifts(codes)
-        effects, terms = quadrature.nodes(modes, sd[some], shifts, _N_NODES, _STRETCH)
+        shifts = quadrature.shifts(codes, draws.scale[some], sd[some])
+        effects, terms = quadrature.nodes(found, sd[some], shifts, _N_NODES, _STRETCH)
         values = by_row(some, effects)
         terms += (total @ values).reshape(terms.shape)
         own = values[chosen].reshape(len(chosen), _N_NODES, -1)

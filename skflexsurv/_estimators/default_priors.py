@@ -21,6 +21,8 @@ EVENTS_PER_COLUMN = 10  # a design with fewer is crowded (Peduzzi et al., 1995)
 ANCILLARY_SD = {"scale": 0.5, "cure": 1.0}  # for each sd of a column
 ANCILLARY_COLUMNS = 4  # more columns share the prior variance of this many
 
+_SIDES = Censoring.LEFT, Censoring.RIGHT
+
 
 def ancillary_sd(name: str, n_columns: int) -> float:
     """Return the prior sd of a standardised coefficient of the scale or the cure."""
@@ -42,7 +44,11 @@ class ResponseUnits:
     def __init__(self, observations: Observations, fixed_scale: float | None) -> None:
         self._informative = observations.informative
         rows = self._rows = observations[observations.informative]
-        events = rows.weight * (rows.upper < np.inf)
+        self._bounded = np.isin(rows.censoring, [Censoring.EXACT, Censoring.INTERVAL])
+        events = rows.weight * self._bounded
+        if not events.any():  # the rarer side of the censoring says the most
+            sides = (rows.weight * (rows.censoring == side) for side in _SIDES)
+            events = min(sides, key=np.sum)
         share = rows.weight / rows.weight.sum()
         if events.any():
             share = (share + events / events.sum()) / 2
@@ -81,7 +87,7 @@ class ResponseUnits:
         Each estimate leans on a rougher one, which has the weight of one event: this on
         the events' own spread, and that on `unit`.
         """
-        bounded = np.isin(self._rows.censoring, [Censoring.EXACT, Censoring.INTERVAL])
+        bounded = self._bounded
         weight, values = self._rows.weight[bounded], self._values[bounded]
         whitened = design.whiten(X[np.flatnonzero(self._informative)[bounded]])
         spread, ones = self.unit, np.ones((len(weight), 1))

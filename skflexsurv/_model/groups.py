@@ -94,24 +94,25 @@ class GroupShard:
     def _tiles(
         self, parameters: Parameters, variants: int = 1
     ) -> Iterator[tuple[slice, _Tile, Conditional]]:
-        """Yield tiles of draws with their modes, each search starting from the last."""
-        width, shift = len(self) * self.n_nodes * variants, np.zeros((1, 1, 1))
+        """Yield tiles of draws, with the effects' conditionals."""
+        width = len(self) * self.n_nodes * variants
         size = max(LARGE_TILE, _FEWEST_DRAWS * width // variants)
+        shift, stretch = np.zeros((1, 1, 1)), np.ones((1, 1, 1))
         for draws in blocks(len(parameters.scale), width, size):
             some = parameters.take(draws)
             errors = self._parts[0].shard.model.errors(some.shapes)
             rows = [part.shard.standardise(some) for part in self._parts]
-            tile, guess = (
-                _Tile(self._parts, some, errors, rows),
-                self._guess(some, rows),
+            tile = _Tile(self._parts, some, errors, rows)
+            centre, spread = self._guess(some, rows)
+            start = Conditional(centre + spread * shift, spread * stretch)
+            found = quadrature.locate(tile.log_likelihood, start, _sd(some))
+            # The next guess is likely to miss as this one did.
+            misses = (
+                np.array([found.centre - centre, found.width])[..., :5]
+                / spread[..., :5]
             )
-            start = guess._replace(centre=guess.centre + guess.width * shift)
-            modes = quadrature.find_modes(
-                tile.log_likelihood, start, _sd(some), some.scale
-            )
-            misses = (modes.centre - guess.centre) / guess.width
-            shift = np.nan_to_num(np.median(misses[..., :9], axis=2, keepdims=True))
-            yield draws, tile, modes
+            shift, stretch = np.nan_to_num(np.median(misses, 3, keepdims=True), nan=1)
+            yield draws, tile, found
 
     def _guess(self, draws: Parameters, rows: list[Standardised]) -> Conditional:
         """Return the conditionals for normal errors, from the events alone."""
@@ -124,13 +125,13 @@ class GroupShard:
         return Conditional(each * residual[:, None] / precision, precision**-0.5)
 
     def _integrate(
-        self, tile: _Tile, modes: Conditional, shift: FloatArray | None = None
+        self, tile: _Tile, found: Conditional, shift: FloatArray | None = None
     ) -> tuple[FloatArray, FloatArray, FloatArray]:
         """Return the groups' log likelihoods, the nodes, and the nodes' shares."""
-        shift = quadrature.shifts(self.codes) if shift is None else shift
-        effects, terms = quadrature.nodes(
-            modes, _sd(tile.parameters), shift, self.n_nodes
-        )
+        sd = _sd(tile.parameters)
+        if shift is None:
+            shift = quadrature.shifts(self.codes, tile.parameters.scale, sd)
+        effects, terms = quadrature.nodes(found, sd, shift, self.n_nodes)
         terms += tile.log_likelihood(effects)
         log_likelihood, shares = quadrature.normalise(terms)
         return log_likelihood, effects, shares
@@ -138,15 +139,15 @@ class GroupShard:
     def total(self, parameters: Parameters) -> FloatArray:
         """Return the sum of the groups' log likelihoods, for each draw."""
         total = np.empty(len(parameters.scale))
-        for draws, tile, modes in self._tiles(parameters):
-            total[draws] = self._integrate(tile, modes)[0].sum(axis=0)
+        for draws, tile, found in self._tiles(parameters):
+            total[draws] = self._integrate(tile, found)[0].sum(axis=0)
         return total
 
     def differences(self, parameters: Parameters, steps: Steps) -> FloatArray:
         """As `Shard.differences`: a small change is its mean over the nodes."""
         variants, results = len(steps.intercept), []
-        for draws, tile, modes in self._tiles(parameters, variants):
-            log_likelihood, effects, shares = self._integrate(tile, modes)
+        for draws, tile, found in self._tiles(parameters, variants):
+            log_likelihood, effects, shares = self._integrate(tile, found)
             own, result = steps.take(draws), np.zeros(())
             errors = own.errors(self._parts[0].shard.model, tile.parameters.shapes)
             repeated = np.tile(effects, variants)
@@ -166,9 +167,9 @@ class GroupShard:
         """Draw each effect as one node, chosen by its share, at a random shift."""
         rng = np.random.default_rng([seed, self.codes[0]])
         result = np.empty((len(self.codes), len(parameters.scale)))
-        for draws, tile, modes in self._tiles(parameters):
-            shift, level = rng.random((2, *modes.centre.shape))
-            _, effects, shares = self._integrate(tile, modes, shift)
+        for draws, tile, found in self._tiles(parameters):
+            shift, level = rng.random((2, *found.centre.shape))
+            _, effects, shares = self._integrate(tile, found, shift)
             chosen = (shares[:, :-1].cumsum(axis=1) < level).sum(axis=1, keepdims=True)
             result[:, draws] = np.take_along_axis(effects, chosen, axis=1)[:, 0]
         return result

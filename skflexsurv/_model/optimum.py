@@ -47,7 +47,7 @@ def maximise(fit: Fit, kind: Literal["map", "mle"]) -> tuple[Draws, float]:
         return np.where(np.isfinite(values), values, -np.inf)
 
     points = posterior.points(draws)
-    posterior.refine_quadrature(points)
+    posterior.refine_quadrature(points, noise=_LIMIT_SLACK)
     spread = np.atleast_2d(np.cov(points)) + 1e-12 * np.eye(len(points))
     if posterior.likelihood.n_rows > _MANY_ROWS:
         starts = np.median(points, axis=1, keepdims=True)

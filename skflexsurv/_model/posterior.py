@@ -4,7 +4,7 @@ A batch of points has shape (dimension, draws). Its rows are named in `blocks`. 
 come the scalars that the model has:
 
 - the free coordinate of each shape parameter;
-- the log of the groups' sd, and the log odds of cure at the columns' means;
+- a coordinate for the groups' sd, and the log odds of cure at the columns' means;
 - the log spread and the centre, which stand for the scale and the intercept (see
   `QuantileMoments`). The centre is taken at the events' mean row, where a category
   without events cannot move it.
@@ -18,6 +18,7 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
+from scipy import special
 from scipy.linalg import lstsq
 
 from skflexsurv._data.observations import Censoring
@@ -34,6 +35,9 @@ from skflexsurv.families._special import HALF_LOG_2PI, softplus
 
 STEP = 1e-6  # of the finite differences; the samplers' weights absorb their error
 _CHECKED_POINTS = 64
+_NOISE = (
+    0.6  # sd of an estimated log likelihood; it costs exp(-0.6²) of the sample size
+)
 
 
 class LogPosterior:
@@ -47,7 +51,7 @@ class LogPosterior:
         self.n_shapes, self.n_coef = len(model.shape_names), problem.design.rank
         blocks = [
             *(Block(name, 1, "curved") for name in model.shape_names),
-            Block("log_group_sd", int(problem.n_groups > 0), "curved"),
+            Block("group_sd", int(problem.n_groups > 0), "curved"),
             Block("cure_intercept", int("cure" in problem.ancillary), "curved"),
             Block("log_spread", int(model.fixed_scale is None), "skewed"),
             Block("centre", 1, "skewed"),
@@ -125,11 +129,11 @@ class LogPosterior:
         self._set_unit(float(draw.scale[0]))
         self.start = self.points(draw)[:, 0]
 
-    def refine_quadrature(self, points: FloatArray) -> bool:
+    def refine_quadrature(self, points: FloatArray, noise: float = _NOISE) -> bool:
         """Give the groups enough nodes for these points; whether that took more."""
         some = points[:, :: -(-points.shape[1] // _CHECKED_POINTS)]
         grouped = self.problem.n_groups > 0
-        return grouped and self.likelihood.refine(self.parameters(some)[0])
+        return grouped and self.likelihood.refine(self.parameters(some)[0], noise)
 
     def thinned(self, chance: FloatArray, point: FloatArray, start: float) -> Self:
         """Return a copy, in the same coordinates, with `TotalLikelihood.thinned`."""
@@ -232,10 +236,16 @@ class LogPosterior:
             if "cure_intercept" in priors:
                 cure, log_density = self._given("cure_intercept", cure, cure_distance)
             log_prior += log_density
-        if "log_group_sd" in rows:
-            free_sd = inputs[rows["log_group_sd"]][0] + np.log(self.unit / 2)
-            group_sd, log_density = priors["group_sd"].constrain(free_sd)
-            log_group_sd, log_prior = np.log(group_sd), log_prior + log_density
+        if "group_sd" in rows:
+            # sd = -unit × log Φ(-x). A density that is positive at 0 then has a normal
+            # tail in x, where that of log sd would be exponential.
+            x = inputs[rows["group_sd"]][0]
+            ratio = -special.log_ndtr(-x)
+            group_sd, log_density = priors["group_sd"].constrain(
+                np.log(self.unit * ratio)
+            )
+            log_prior += log_density + ratio - np.log(ratio) - x**2 / 2 - HALF_LOG_2PI
+            log_group_sd = np.log(group_sd)
         scalars = np.vstack([intercept, np.log(scale), cure, log_group_sd, shapes])
         return scalars, log_prior
 
@@ -305,7 +315,7 @@ class LogPosterior:
         """Return the scalars to vary, each one's step, and the variants."""
         rows = self._rows
         has = [True, "log_spread" in rows or "scale_coef" in rows]
-        has += ["cure_intercept" in rows, "log_group_sd" in rows]
+        has += ["cure_intercept" in rows, "group_sd" in rows]
         varied = [
             k for k, present in enumerate(has + [True] * self.n_shapes) if present
         ]
@@ -389,8 +399,8 @@ class LogPosterior:
                     predictor.intercept + design.mean @ coef
                 )
         if draws.groups is not None:
-            free_sd = self.problem.priors["group_sd"].unconstrain(draws.groups.sd)
-            points[rows["log_group_sd"]] = free_sd - np.log(self.unit / 2)
+            log_sd = self.problem.priors["group_sd"].unconstrain(draws.groups.sd)
+            points[rows["group_sd"]] = -special.ndtri_exp(-np.exp(log_sd) / self.unit)
         return points
 
     def locate(

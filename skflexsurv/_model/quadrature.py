@@ -1,14 +1,15 @@
 """Integrating each group's normal random effect out of its likelihood.
 
-This is adaptive quadrature. The nodes are centred on the mode of the effect's
-conditional posterior, and spaced by its width there::
+This is adaptive quadrature. The nodes are centred on the mean of the effect's
+conditional posterior, and spaced by its sd::
 
     u = centre + width * a * sinh(t / a),    t = h * (k + shift - n / 2),    k < n
 
 The rule is the trapezoid rule in t, not Gauss's. It is as accurate for smooth
 integrands, and the sinh reaches into long tails. Over a uniform ``shift`` it is
-unbiased for any integrand, so where kinks limit its accuracy, the errors of groups with
-different shifts cancel instead of adding up.
+unbiased for any integrand. So the kinks of Laplace errors, and the edges at skew ±1,
+only add noise, and the samplers stay exact (the pseudo-marginal method: Andrieu and
+Roberts, 2009).
 
 Arrays are (groups, nodes, draws).
 """
@@ -23,35 +24,38 @@ from skflexsurv.families._special import HALF_LOG_2PI
 
 LogLikelihood = Callable[[FloatArray], FloatArray]  # of each group, given its effect
 
-_STENCIL = np.array([[-1.5], [0.0], [1.5]])  # in widths, which smooths over kinks
-_MOST_STEPS = 30
-_CLOSE = 1.0  # in widths: Newton's step from here lands close enough
+_SPACING = 1.3  # of the search's points, in widths: enough for a normal's mean and sd
+_POINTS = _SPACING * np.arange(-2.0, 3)[:, None]
+_MOST_STEPS = 40
+_SETTLED = 0.55  # a width that shrinks below this share was too coarse to measure
 
 
 class Conditional(NamedTuple):
-    """The mode and the width of each effect's conditional posterior."""
+    """The rough mean and sd of each effect's conditional posterior."""
 
     centre: FloatArray  # (groups, 1, draws)
     width: FloatArray
 
 
-def find_modes(
-    log_likelihood: LogLikelihood, start: Conditional, sd: FloatArray, scale: FloatArray
+def locate(
+    log_likelihood: LogLikelihood, start: Conditional, sd: FloatArray
 ) -> Conditional:
-    """Run Newton's method on every group and draw at once, with differenced slopes."""
+    """Find every group's conditional posterior, for every draw at once.
+
+    Five points widen until no outer one holds most of the mass, and then narrow on
+    their weighted mean. Unlike Newton's method, that cannot be thrown by an edge.
+    """
     centre, width = start
     for _ in range(_MOST_STEPS):
-        values = log_likelihood(centre + width * _STENCIL)
-        below, middle, above = np.split(values, 3, axis=1)
-        gap = width * _STENCIL[-1]
-        slope = (above - below) / (2 * gap) - centre / sd**2
-        precision = np.fmax((2 * middle - above - below) / gap**2, 0) + sd**-2
-        # The parabola is trusted only near the stencil, and widths change gradually.
-        previous, reach = width, 3 * np.maximum(width, scale)
-        step = np.nan_to_num(slope / precision).clip(-reach, reach)
-        width = (precision**-0.5).clip(previous / 4, previous * 2)
-        centre = centre + step
-        if ((np.abs(step) < _CLOSE * width) & (width > previous / 2)).all():
+        effects = centre + width * _POINTS
+        values = np.fmax(log_likelihood(effects) - 0.5 * (effects / sd) ** 2, -1e300)
+        shares = normalise(values)[1]
+        mean = (shares * _POINTS).sum(axis=1, keepdims=True)
+        variance = (shares * _POINTS**2).sum(axis=1, keepdims=True) - mean**2
+        ratio = np.sqrt(variance + (_SPACING / 3) ** 2)
+        outside = np.maximum(shares[:, :1], shares[:, -1:]) > 0.5
+        centre, width = centre + width * mean, width * np.where(outside, 2, ratio)
+        if not outside.any() and ratio.min() > _SETTLED:
             break
     return Conditional(centre, width)
 
@@ -79,10 +83,10 @@ def nodes(
     return effects, log_weight
 
 
-def shifts(groups: IntArray) -> FloatArray:
-    """Return a shift for each group's code, spread evenly over (0, 1)."""
-    golden_ratio = (1 + np.sqrt(5)) / 2
-    return ((0.5 + golden_ratio * groups) % 1)[:, None, None]
+def shifts(groups: IntArray, scale: FloatArray, sd: FloatArray) -> FloatArray:
+    """Return shifts that act as independent uniforms, yet are fixed by the draw."""
+    key = 1e6 * np.log(scale * sd)
+    return (np.sqrt(groups + 1.5)[:, None, None] * key) % 1
 
 
 def normalise(log_terms: FloatArray) -> tuple[FloatArray, FloatArray]:

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from skflexsurv._blocks import log_mean_exp
 from skflexsurv._data.observations import Censoring
 from skflexsurv._model.groups import GroupShard
 from skflexsurv._model.likelihood import Factor, factors
@@ -23,9 +24,7 @@ from skflexsurv._typing import FloatArray
 
 _GROUPED_ROWS = 512  # in a shard of groups, where each row has many nodes
 _FEWEST_NODES, _MOST_NODES = 8, 128
-# How far the log likelihood's error may vary between draws. It then moves no posterior
-# mean by more than this many sds.
-_QUADRATURE_SD = 0.03
+_QUADRATURE_BIAS = 0.05  # in the log likelihood, from tails beyond the outer nodes
 
 
 def _make_shard(problem: Problem, offset: float, job: tuple[Factor, Any]) -> Shard:
@@ -185,14 +184,18 @@ class TotalLikelihood:
         other.n_rows = sum(map(len, other.shards))
         return other
 
-    def refine(self, parameters: Parameters) -> bool:
-        """Double the groups' nodes while that changes the result; whether it did."""
+    def refine(self, parameters: Parameters, noise: float) -> bool:
+        """Double the groups' nodes until the log likelihood has an sd below ``noise``.
+
+        It must also show no bias. Returns whether there are more nodes than before.
+        """
         first, coarse = self.group_shards[0].n_nodes, self(parameters)
         while (n_nodes := self.group_shards[0].n_nodes) < _MOST_NODES:
             self._set_nodes(2 * n_nodes)
             fine = self(parameters)
-            error = np.nan_to_num(fine - coarse)
-            if error.std() < _QUADRATURE_SD and abs(error.mean()) < 3 * _QUADRATURE_SD:
+            error = np.nan_to_num(coarse - fine).clip(-5, 5)
+            bias = abs(log_mean_exp(error)) - 3 * error.std() / np.sqrt(len(error))
+            if error.std() < noise and bias < _QUADRATURE_BIAS:
                 self._set_nodes(n_nodes)
                 break
             coarse = fine

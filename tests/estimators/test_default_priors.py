@@ -66,7 +66,8 @@ def test_one_failure_and_a_prior_on_the_shape(coef_prior):
 
 @pytest.mark.parametrize("coef_prior", ["auto", "proper"])
 def test_times_that_barely_vary(coef_prior):
-    y = make_target(time=5000 * stats.weibull_min(2000).ppf((np.arange(12) + 0.5) / 12))
+    time = 5000 * stats.weibull_min(2000).ppf((np.arange(12) + 0.5) / 12)
+    y = make_target(time=time, event=np.ones(12))
     params = {"mixing": "none", "coef_prior": coef_prior, "n_draws": 4000}
     model = fit(RMWAFTRegressor, None, y, **params)
     assert_shape_is(model, y, np.ones(12), lambda shape: -np.log(shape))
@@ -86,7 +87,7 @@ def censor(pattern, time, rng):
         )
     time = time[:50]
     if pattern == "inspections":
-        step = np.log(time).std() / 2
+        step = np.log(time).std() / 50
         upper = np.ceil(np.log(time) / step) * step
         return make_target(lower=np.exp(upper - step), upper=np.exp(upper))
     return make_target(

@@ -155,7 +155,7 @@ class Scenario:
             below = np.atleast_1d((values < truth[name]).sum(axis=0))
             for j, count in enumerate(below):
                 levels[f"{name}[{j}]"] = (count + rng.random()) / (len(values) + 1)
-        return levels, model._fit.sampler, ConvergenceWarning in categories
+        return levels, model.diagnostics_.route[-1][0], ConvergenceWarning in categories
 
 
 def run(scenario, n_replicates, seed=0):
@@ -191,7 +191,9 @@ SCENARIOS = {
     "Laplace, left-censored": Scenario("laplace", 30, "left"),
     "Student's t, 40 rows": Scenario("student_t", 40),
     "hyperbolic, intervals": Scenario("generalized_hyperbolic", 30, "interval"),
-    "Weibull, 4 rows": Scenario("none", 4),
+    "Weibull, 4 rows": Scenario(
+        "none", 4, priors={"shape": stats.lognorm(1.2)}, follow_up=-1
+    ),
     "log-logistic, delayed entry": Scenario("exponential", 40, "entry"),
     "gamma frailty, 150 rows": Scenario("gamma", 150),
     "inverse-gamma frailty, intervals": Scenario("inverse_gamma", 30, "interval"),

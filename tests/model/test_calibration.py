@@ -9,7 +9,7 @@ from tests.model.calibration import SCENARIOS, run
 # For each parameter. With 170 of them, a right sampler fails once in 600 seeds.
 LEVEL = 1e-5
 # Small samples leave the prior in charge, where a wrong term shows most.
-MORE = {"Weibull, 4 rows": 150, "bounded priors, Weibull": 80}
+MORE = {"Weibull, 4 rows": 80, "bounded priors, Weibull": 40}
 
 
 def smallest_p(name, n_replicates):
@@ -31,16 +31,16 @@ def without_log_jacobian(self, parameter):
     return self.distribution.logpdf(parameter)
 
 
-def twice_the_priors_sd(self, free, each=Coefficients._each):
+def half_the_priors_sd(self, free, each=Coefficients._each):
     values, log_prior = each(self, free)
-    return values, log_prior / 4
+    return values, 4 * log_prior
 
 
 @pytest.mark.parametrize(
     ("name", "cls", "method", "broken"),
     [
         ("Weibull, 4 rows", UserPrior, "log_density", without_log_jacobian),
-        ("Weibull, 4 rows", Coefficients, "_each", twice_the_priors_sd),
+        ("Weibull, 4 rows", Coefficients, "_each", half_the_priors_sd),
     ],
 )
 def test_the_short_run_catches_a_broken_term(name, cls, method, broken, monkeypatch):

@@ -108,7 +108,7 @@ def test_tight_priors_hold_the_reported_parameters(parameterization):
 
 
 def test_a_prior_equal_to_the_default_changes_nothing():
-    params = {"mixing": "none", "cure": True, "location_features": []}
+    params = {"mixing": "none", "cure": True}
     priors = {"cure_intercept": stats.logistic(), "shape": stats.gamma(4, scale=0.5)}
     given = fit(RMWAFTRegressor, X, Y, priors=priors, **params)
     default = fit(RMWAFTRegressor, X, Y, shape_prior=(4, 2), **params)

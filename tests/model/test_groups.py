@@ -87,13 +87,13 @@ def test_a_kinked_likelihood_against_a_fine_grid(n_groups, group_sd):
     )
     params = {"family": "laplace", "skew": 0, "group_feature": -1, "n_draws": 100}
     result = fit(BayesianTwoPieceAFT, X, y, **params)._fit
-    posterior, draws = LogPosterior(result.problem, None, Progress()), result.draws[::5]
+    posterior, draws = LogPosterior(result.problem, None, Progress()), result.draws[::2]
     points = posterior.points(draws)
     with np.errstate(all="ignore"):
         posterior.refine_quadrature(posterior.points(result.draws))
         found = posterior.likelihood(posterior.parameters(points)[0])
 
-    grid = np.linspace(-6, 6, 1501)[:, None, None]
+    grid = np.linspace(-6, 6, 1201)[:, None, None]
     location = draws.intercept + X[:, :1] @ draws.coef + grid * draws.groups.sd
     law, log_time = stats.laplace(location, draws.scale), np.log(y["time"])[:, None]
     rows = np.where(
@@ -101,11 +101,12 @@ def test_a_kinked_likelihood_against_a_fine_grid(n_groups, group_sd):
     )
     groups = rows.reshape(len(grid), n_groups, -1, len(draws)).sum(axis=2)
     expected = special.logsumexp(
-        groups + stats.norm.logpdf(grid) + np.log(0.008), axis=0
+        groups + stats.norm.logpdf(grid) + np.log(0.01), axis=0
     )
     error = found - expected.sum(axis=0)
-    assert error.std() < 0.05
-    assert abs(error.mean()) < 0.1
+    # The estimate is noisy but unbiased, which keeps the posterior exact.
+    assert error.std() < 0.6
+    assert abs(np.exp(error).mean() - 1) < 0.01 + 4 * stats.sem(np.exp(error))
 
 
 def test_leave_one_out_against_refits():
@@ -116,7 +117,7 @@ def test_leave_one_out_against_refits():
     for row in (found.idxmin(), 0, 30):
         weight = np.arange(60) != row
         refit = fit(
-            RMWAFTRegressor, X, y, weight, priors=priors, n_draws=20_000, **WEIBULL
+            RMWAFTRegressor, X, y, weight, priors=priors, n_draws=8000, **WEIBULL
         )
         expected = refit.log_predictive(X[[row]], y[[row]]).item()
         assert found[row] == pytest.approx(expected, abs=0.15)

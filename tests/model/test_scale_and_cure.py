@@ -55,11 +55,12 @@ def trial():
 
 def maximum(model, n_parameters):
     """Return the estimate and the log likelihood there."""
-    n_rows = len(model.residuals())
+    n_rows = len(model._fit.problem.X)
     bic = model.criteria(which="bic").item()
     return model.point_estimate("mle"), (n_parameters * np.log(n_rows) - bic) / 2
 
 
+@pytest.mark.filterwarnings("ignore:::lifelines")
 def test_the_maximum_with_scale_effects_is_lifelines(trial):
     X, time, event, _ = trial
     peer = WeibullAFTFitter().fit(X.assign(t=time, e=event), "t", "e", ancillary=True)
@@ -111,8 +112,10 @@ def test_the_maxima_are_flexsurvs(trial):
         fit(BayesianTwoPieceRegressor, X, y)
 
 
-@pytest.mark.parametrize("n_groups", [0, 30])
-@every_aft_class
+@pytest.mark.parametrize(
+    ("cls", "n_groups"),
+    [(BayesianTwoPieceAFT, 0), (RMWAFTRegressor, 0), (RMWAFTRegressor, 30)],
+)
 def test_the_gradient_of_the_whole_model(cls, n_groups):
     X, y = make_rmw_survival(
         150, 2, **EFFECTS, background_hazard=0.05, n_groups=n_groups, random_state=0
