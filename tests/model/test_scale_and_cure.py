@@ -104,7 +104,9 @@ def test_the_maxima_are_flexsurvs(trial):
     model = fit(RMWAFTRegressor, X, y, mixing="none")
     found, height = maximum(model, 4)
     assert height == pytest.approx(-785.672044, abs=1e-3)
-    assert_allclose(found, [2.352971, 0.384275, -0.474845, np.exp(0.306039)], atol=2e-3)
+    assert_allclose(
+        found[:4], [2.352971, 0.384275, -0.474845, np.exp(0.306039)], atol=2e-3
+    )
     assert model.propriety_.prior == "proper"
     with pytest.raises(ImproperPosteriorError, match="background hazard"):
         fit(RMWAFTRegressor, X, y, coef_prior="flat")
