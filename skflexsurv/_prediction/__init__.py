@@ -4,7 +4,7 @@
 `derived` and `combined` wrap it. `evaluation` (posterior means) and `by_draw` (bands,
 samples) turn any distribution into results, which `curves` hands to users.
 
-Three approximations make it fast, and none is needed for it to be right: a `coreset` in
+Three approximations make it fast, and none is needed for it to be right: `coresets` in
 place of all the draws, `interpolation` in time, and `lookup` tables.
 """
 

@@ -8,6 +8,7 @@ import numpy as np
 from skflexsurv._blocks import blocks
 from skflexsurv._data.observations import Observations
 from skflexsurv._prediction.combined import Mixture
+from skflexsurv._prediction.coresets.validation import EARLY
 from skflexsurv._prediction.distribution import (
     BLOCK_SIZE,
     Accuracy,
@@ -15,8 +16,7 @@ from skflexsurv._prediction.distribution import (
     Logs,
     Predictive,
 )
-from skflexsurv._prediction.rows import MeanRows
-from skflexsurv._prediction.validation import EARLY
+from skflexsurv._prediction.rows import Rows
 from skflexsurv._typing import FloatArray, IntArray
 
 # A stretch shorter than this share of the time elapsed, at a spread of 1, would be lost
@@ -77,13 +77,13 @@ class Residual(Predictive):
 
     def _mean_by_age(self) -> Predictive:
         """Return the whole life's mean, from fewer draws for rows that are young."""
-        rough = self.whole.mean(Accuracy.ROUGH)
-        if not isinstance(rough, MeanRows):
+        if not isinstance(self.whole, Rows):
             return self.whole.mean(Accuracy.TAIL)
+        rough = self.whole.mean(Accuracy.ROUGH)
         late = rough.log_survival(self.elapsed[:, None, None])[:, 0, 0] < -EARLY
         sizes = np.empty(len(self), int)
         for rows, accuracy in (~late, Accuracy.QUANTILE), (late, Accuracy.TAIL):
-            sizes[rows] = rough.posterior.sizes_for(rough.distance[rows], accuracy)
+            sizes[rows] = self.whole[np.flatnonzero(rows)].mean(accuracy).sizes
         return replace(rough, sizes=sizes)
 
     def _spent(self) -> FloatArray:

@@ -14,16 +14,16 @@ import numpy as np
 from scipy.special import expit
 
 from skflexsurv._model.draws import Draws
-from skflexsurv._prediction import kernels, validation
-from skflexsurv._prediction.coreset import (
+from skflexsurv._prediction import kernels
+from skflexsurv._prediction.coresets import validation
+from skflexsurv._prediction.coresets.construction import (
     Coresets,
     centred,
-    in_a_new_group,
     median_error,
     whiten,
-    with_new_groups,
 )
 from skflexsurv._prediction.distribution import QUARTILE_RISE, Accuracy
+from skflexsurv._prediction.groups import common_effect, in_a_new_group
 from skflexsurv._roots import solve_increasing
 from skflexsurv._typing import FloatArray, IntArray
 
@@ -76,9 +76,9 @@ class Posterior:
         # As in least squares, a typical row's distance is √columns times the sd of the
         # centre's location, given the error's parameters.
         others = centred(np.vstack([np.log(few.scale), np.arcsinh(few.shapes)])).T
-        location = centred(few.intercept + centre[None] @ few.coef)[0]
-        if few.groups is not None:  # whose mean trades against the intercept
-            location += centred(few.groups.effects).mean(axis=0)
+        location = centred(
+            few.intercept + common_effect(few) + centre[None] @ few.coef
+        )[0]
         location -= others @ np.linalg.lstsq(others, location)[0]
         n_columns = self._slopes.any(axis=1).sum() if self.sizes else 0
         self._usual = location.std() * np.sqrt(n_columns)
@@ -94,9 +94,9 @@ class Posterior:
         return Coresets(self.draws, self.centre)
 
     @cached_property
-    def new_group(self) -> Draws:
-        """The draws of a row in a group that training did not see."""
-        return in_a_new_group(self.draws)
+    def new_group(self) -> "Posterior":
+        """The posterior in a group that training did not see, which has the code 0."""
+        return Posterior(in_a_new_group(self.draws), self.centre, self.unit == 1)
 
     @cached_property
     def _slopes(self) -> FloatArray:
@@ -127,7 +127,7 @@ class Posterior:
 
     def sizes_for(self, distance: FloatArray, accuracy: Accuracy) -> IntArray:
         """Return the fewest parameter vectors that serve each row."""
-        if accuracy is Accuracy.ROUGH:
+        if accuracy is Accuracy.ROUGH or not self.sizes:
             return np.full(len(distance), min(self.sizes, default=len(self.draws)))
         if accuracy is Accuracy.MEDIAN and "cure" not in self.draws.ancillary:
             accuracy = Accuracy.SURVIVAL
@@ -146,35 +146,28 @@ class Posterior:
 
     def _choose(self, bin_: int, accuracy: Accuracy) -> int:
         draws = self.draws
+        n_groups = 0 if draws.groups is None else len(draws.groups.effects)
         # Near a plateau a quantile hangs on the last digits, and so does the tail of a
         # group that is not checked.
-        delicate = "cure" in draws.ancillary or draws.groups is not None
-        if (
-            bin_ == _N_BINS
-            or not self.sizes
-            or (delicate and accuracy > Accuracy.SURVIVAL)
-        ):
+        if accuracy > Accuracy.SURVIVAL and ("cure" in draws.ancillary or n_groups > 1):
             return len(draws)
         check = validation.CHECKS[accuracy]
-        if self._edges[bin_] > check.reach * self.spread:
+        if bin_ == _N_BINS or self._edges[bin_] > check.reach * self.spread:
             return len(draws)
         # Most rows lie on the bin's outer edge, and the rest on its inner one.
         radius = np.full((validation.N_ROWS, 1), self._edges[bin_])
         radius[-3:, 0] *= 1 / _BIN_RATIO if bin_ else np.array([0, 0.5, 0.5])
         X = self.centre + radius * self._directions
         if draws.groups is not None:
-            # A new group, and known ones that are mostly the least certain.
+            # Most of the groups checked are among the least certain.
             order = np.argsort(-draws.groups.effects.var(axis=1))
-            known = order[
-                (np.linspace(0, 1, len(X) - 4) ** 3 * (len(order) - 1)).astype(int)
-            ]
-            X = np.column_stack([X, np.append([len(order)] * 4, known)])
-        u = self._points(X, check.levels)
-        excess = check.prepare(*with_new_groups(draws, X), u, self.unit)
+            ranks = np.linspace(0, 1, len(X)) ** 2 * (n_groups - 1)
+            X = np.column_stack([X, order[ranks.round().astype(int)]])
+        excess = check.prepare(draws, X, self._points(X, check.levels), self.unit)
         needed = 0.0
         for size in self._worthwhile(check.sizes):
             if size >= needed:
-                error = excess(self.coreset(size), X)
+                error = excess(self.coreset(size))
                 if error <= 1:
                     return size
                 needed = size * error  # errors fall no faster than 1 / size

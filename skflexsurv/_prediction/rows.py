@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,6 @@ from skflexsurv._data.tables import dense
 from skflexsurv._model.draws import Draws
 from skflexsurv._model.likelihood import pointwise_log_likelihood
 from skflexsurv._prediction import kernels, lookup
-from skflexsurv._prediction.coreset import with_new_groups
 from skflexsurv._prediction.distribution import (
     BLOCK_SIZE,
     Accuracy,
@@ -22,6 +22,7 @@ from skflexsurv._prediction.distribution import (
     Logs,
     Predictive,
 )
+from skflexsurv._prediction.groups import with_own_groups
 from skflexsurv._prediction.posterior import Posterior
 from skflexsurv._typing import FloatArray, IntArray
 
@@ -74,7 +75,9 @@ class Rows(Predictive):
         )
 
     def mean(self, accuracy: Accuracy, tabulate: bool = False) -> "MeanRows":
-        sizes = self.posterior.sizes_for(self.distance, accuracy)
+        sizes = np.empty(len(self), int)
+        for posterior, rows in self._by_posterior():
+            sizes[rows] = posterior.sizes_for(self.distance[rows], accuracy)
         # A hazard must follow the errors' steeper side.
         width = self.posterior.short_side if accuracy is Accuracy.HAZARD else 1.0
         return MeanRows(
@@ -85,30 +88,31 @@ class Rows(Predictive):
         """Yield the positions of some rows, their draws, and those rows, dense."""
         draws = self.posterior.draws
         for rows in blocks(len(self), self._width(draws), BLOCK_SIZE):
-            local, X = with_new_groups(draws, dense(self.X[rows]))
+            local, X = with_own_groups(draws, dense(self.X[rows]))
             yield rows, local if self.chosen is None else local[self.chosen], X
 
     def _width(self, draws: Draws) -> int:
         """Return the values that a row may add to a block, its group's among them."""
-        effects = 0 if draws.groups is None else len(draws) // 4
+        effects = 0 if draws.groups is None else min(len(draws) // 4, 1024)
         return max(self.X.shape[1], effects, _MIN_BLOCK_WIDTH)
+
+    def _by_posterior(self) -> Iterator[tuple[Posterior, IntArray]]:
+        """Yield the posteriors that means are taken over, each with its rows."""
+        groups, new = self.posterior.draws.groups, np.full(len(self), False)
+        if groups is not None:
+            new = groups.is_new(dense(self.X[:, [-1]]))
+        yield self.posterior, np.flatnonzero(~new)
+        if new.any():
+            yield self.posterior.new_group, np.flatnonzero(new)
 
     def _mean_blocks(
         self, draws: Draws, rows: IntArray, width: int
     ) -> Iterator[tuple[IntArray, Draws, FloatArray]]:
-        """Yield blocks for a mean over ``draws``, in which all new groups are alike."""
-        groups = self.posterior.draws.groups
         for block in blocks(len(rows), width, BLOCK_SIZE):
-            some, X = rows[block], dense(self.X[rows[block]])
-            if groups is not None:
-                new = groups.is_new(X)
-                X[new, -1] = len(groups.effects)  # a coreset has an effect for it
-                if draws is self.posterior.draws and new.any():
-                    X[new, -1] = 0
-                    yield some[new], self.posterior.new_group, X[new]
-                    some, X = some[~new], X[~new]
-            if len(some):
-                yield some, *with_new_groups(draws, X)
+            X = dense(self.X[rows[block]])
+            if draws.groups is not None and len(draws.groups.effects) == 1:
+                X[:, -1] = 0  # all new groups are alike
+            yield rows[block], *with_own_groups(draws, X)
 
     def _typical(self) -> FloatArray:
         """Return each row's typical median and other predictors, as columns."""
@@ -162,14 +166,15 @@ class Rows(Predictive):
     def merge_rows(self, share: FloatArray) -> tuple[Predictive, FloatArray]:
         """Merge equal rows and, among many, those that are close in every draw."""
         key, posterior = self._typical(), self.posterior
-        if len(np.unique(key[:, 0])) > _MANY_ROWS:
+        if len(np.unique(key.sum(axis=1))) > _MANY_ROWS:
             close = _MERGED_DISTANCE * np.sqrt(posterior.short_side)
             cell = np.full(key.shape[1], close / 2)
             cell[0] *= posterior.spread
             near = self.distance < close * posterior.spread
             key[near] = np.floor(key[near] / cell) * cell
         if posterior.draws.groups is not None:
-            key = np.column_stack([key, dense(self.X[:, [-1]])])
+            group = np.unique(dense(self.X[:, [-1]]), return_inverse=True)[1]
+            key = np.column_stack([key, group])
         # Equal keys have equal projections, which are far quicker to sort.
         projection = np.vecdot(key, np.sqrt(np.arange(2, key.shape[1] + 2)))
         _, first, cell = np.unique(projection, return_index=True, return_inverse=True)
@@ -202,17 +207,26 @@ class Rows(Predictive):
     def log_predictive(
         self, observations: Observations, cause: IntArray | None = None
     ) -> FloatArray:
-        def compute(draws: Draws, rows: IntArray) -> FloatArray:
-            result = np.empty((len(self), 2))
+        def compute(served: IntArray, draws: Draws, rows: IntArray) -> FloatArray:
+            found = np.empty((len(self), 2))
             # Sixteen times the width makes a block that fits the cache.
-            for some, local, X in self._mean_blocks(draws, rows, 16 * len(draws)):
+            for some, local, X in self._mean_blocks(
+                draws, served[rows], 16 * len(draws)
+            ):
                 values = pointwise_log_likelihood(local, X, observations[some])
-                result[some] = np.column_stack(
-                    [log_mean_exp(values), values.var(axis=1)]
+                found[some, 0], found[some, 1] = (
+                    log_mean_exp(values),
+                    values.var(axis=1),
                 )
-            return result[rows]
+            return found[served[rows]]
 
-        return self.posterior.by_variance(len(self), compute, most_usual=128)[:, 0]
+        result = np.empty(len(self))
+        for posterior, served in self._by_posterior():
+            each = posterior.by_variance(
+                len(served), partial(compute, served), most_usual=128
+            )
+            result[served] = each[:, 0]
+        return result
 
 
 @dataclass(frozen=True)
@@ -231,11 +245,14 @@ class MeanRows(Rows):
         return replace(self, X=X, distance=distance, sizes=sizes)
 
     def _blocks(self) -> Iterator[tuple[Index, Draws, FloatArray]]:
-        for size in np.flatnonzero(np.bincount(self.sizes)).tolist():
-            draws, served = self.posterior.draws, np.flatnonzero(self.sizes == size)
-            if size < len(draws):
-                draws = self.posterior.coreset(size)
-            yield from self._mean_blocks(draws, served, self._width(draws))
+        for posterior, rows in self._by_posterior():
+            sizes = self.sizes[rows]
+            for size in np.flatnonzero(np.bincount(sizes)).tolist():
+                draws = posterior.draws
+                draws = posterior.coreset(size) if size < len(draws) else draws
+                yield from self._mean_blocks(
+                    draws, rows[sizes == size], self._width(draws)
+                )
 
     def _finite(self, draws: Draws, X: FloatArray, u: FloatArray, hazard: bool) -> Logs:
         sums = None

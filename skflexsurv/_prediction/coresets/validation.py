@@ -49,7 +49,7 @@ def _evaluate(draws: Draws, X: FloatArray, u: FloatArray, hazard: bool) -> Float
     return np.array(mean_over_draws(draws, X, u[..., None], hazard))[..., 0]
 
 
-Excess = Callable[[Draws, FloatArray], float]
+Excess = Callable[[Draws], float]
 
 
 def _survival(draws: Draws, X: FloatArray, u: FloatArray, unit: float) -> Excess:
@@ -60,7 +60,7 @@ def _survival(draws: Draws, X: FloatArray, u: FloatArray, unit: float) -> Excess
     allowed = np.full(u.shape, _SURVIVAL_TOLERANCE)
     if "cure" not in draws.ancillary:  # whose medians come from all the draws
         allowed[:, middle] = np.minimum(_TIME_TOLERANCE * density[:, 0], allowed[:, 0])
-    return lambda coreset, X: np.max(
+    return lambda coreset: np.max(
         np.abs(np.exp(_evaluate(coreset, X, u, False)[0]) - exact) / allowed
     )
 
@@ -69,7 +69,7 @@ def _hazard(draws: Draws, X: FloatArray, u: FloatArray, unit: float) -> Excess:
     """Check the hazard and the density."""
     exact = _evaluate(draws, X, u, True)
 
-    def excess(coreset: Draws, X: FloatArray) -> float:
+    def excess(coreset: Draws) -> float:
         survival, hazard = _evaluate(coreset, X, u, True) - exact
         return np.abs([hazard, hazard + survival]).max() / _HAZARD_TOLERANCE
 
@@ -104,7 +104,7 @@ def _remaining_life(
         _TIME_TOLERANCE * hazard * unit * -np.expm1(-stretch),
     )
 
-    def excess(coreset: Draws, X: FloatArray) -> float:
+    def excess(coreset: Draws) -> float:
         error = between(_evaluate(coreset, X, u, False)[0] + cumulative, 0)
         return np.abs(error / allowed)[promised].max() if promised.any() else np.inf
 
@@ -124,7 +124,7 @@ class Check(NamedTuple):
     prepare: Callable[[Draws, FloatArray, FloatArray, float], Excess]
     levels: FloatArray  # of the quantiles at which to compare
     reach: float  # the distance, over the spread, beyond which hardly a coreset passes
-    sizes: tuple[int, ...] = (16, 64, 128, 320, 640, 1024)
+    sizes: tuple[int, ...] = (16, 64, 128, 320, 640, 1024, 4096)
 
 
 CHECKS = {
@@ -135,7 +135,7 @@ CHECKS = {
         _hazard,
         _staggered(0.005, 0.005, 0.05, 0.2, 0.4, 0.6, 0.8, 0.92, 0.975, 0.993, 0.993),
         0.22,
-        (16, 64, 128, 640, 1280),
+        (16, 64, 128, 640, 1280, 4096),
     ),
     Accuracy.QUANTILE: Check(
         partial(_remaining_life, 1.5 * EARLY),

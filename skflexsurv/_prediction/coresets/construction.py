@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtri
 
 from skflexsurv._blocks import TILE_SIZE, blocks
 from skflexsurv._model.draws import Draws, GroupEffects
-from skflexsurv._prediction.lookup import GOLDEN
+from skflexsurv._prediction.distribution import BLOCK_SIZE
+from skflexsurv._prediction.groups import common_effect, normal_scores
 from skflexsurv._typing import FloatArray
 
 # Relaxing costs a pass over all draws for each node and step. It pays while the nodes
@@ -16,50 +16,11 @@ from skflexsurv._typing import FloatArray
 _RELAXED_SIZES = 64, 128, 320, 640, 1280
 _MAX_RELAXED_DIMENSION = 16
 _RELAXATION_STEPS = 8
-_REPEATS = 8  # with four effects a draw, a new group's density is out by over 1%
 
 
 def median_error(draws: Draws) -> FloatArray:
     """Return the median of each draw's scaled error."""
     return draws.scale * draws.errors.ppf(np.full(len(draws), 0.5))
-
-
-def new_group_scores(code: float, n_draws: int) -> FloatArray:
-    """Return a new group's standardised effects: normal quantiles, in its own order."""
-    levels = np.random.default_rng(int(code)).permutation(n_draws) + 0.5
-    return ndtri(levels / n_draws)
-
-
-def in_a_new_group(draws: Draws) -> Draws:
-    """Repeat the draws, with one group: a new one, whose effect is thus integrated out.
-
-    Each draw gets an effect from every one of `_REPEATS` equally likely ranges.
-    """
-    assert draws.groups is not None
-    # Draws with much the same sd get levels that are evenly spread.
-    levels = (
-        draws.groups.sd.argsort().argsort() * GOLDEN % 1
-    ).argsort().argsort() + 0.5
-    ranges = np.arange(_REPEATS)[:, None]
-    # Every other range runs backwards, so that the errors of neighbours cancel.
-    levels = ranges + np.where(ranges % 2, len(draws) - levels, levels) / len(draws)
-    sd = np.tile(draws.groups.sd, _REPEATS)
-    effects = sd * ndtri(levels.ravel() / _REPEATS)
-    repeated = replace(draws, groups=None)[np.tile(np.arange(len(draws)), _REPEATS)]
-    return replace(repeated, groups=GroupEffects(sd, effects[None]))
-
-
-def with_new_groups(draws: Draws, X: FloatArray) -> tuple[Draws, FloatArray]:
-    """Keep the rows' own groups, with effects drawn for new ones; recode the rows."""
-    groups = draws.groups
-    if groups is None:
-        return draws, X
-    codes, position = np.unique(X[:, -1], return_inverse=True)
-    effects = groups(codes[:, None])
-    for new in np.flatnonzero(groups.is_new(codes[:, None])):
-        effects[new] = groups.sd * new_group_scores(codes[new], len(draws))
-    groups = replace(groups, effects=effects)
-    return replace(draws, groups=groups), np.column_stack([X[:, :-1], position])
 
 
 def centred(values: FloatArray) -> FloatArray:
@@ -137,21 +98,22 @@ class Coresets:
 
     def __init__(self, draws: Draws, centre: FloatArray) -> None:
         self._draws, self._centre = draws, centre
+        self._common = common_effect(draws)
         parts = [
-            draws.intercept + centre @ draws.coef + median_error(draws),
+            draws.intercept + self._common + centre @ draws.coef + median_error(draws),
             np.log(draws.scale),
             draws.model.unconstrain(draws.shapes, draws.scale),
             draws.coef,
             *(np.vstack([p.intercept, p.coef]) for p in draws.ancillary.values()),
         ]
         if draws.groups is not None:
-            parts.append(new_group_scores(len(draws.groups.effects), len(draws)))
+            parts.append(normal_scores(0, len(draws)))
         self._ends = np.cumsum([len(np.atleast_2d(part)) for part in parts])
         self._coordinates = np.vstack(parts)
         deviations = centred(self._coordinates)
         self._root, axes = whiten(deviations)
         self._white = axes.T @ deviations
-        self._made = {len(draws): draws}
+        self._made: dict[int, Draws] = {}
 
     def __call__(self, size: int) -> Draws:
         """Return ``size`` equally weighted parameter vectors."""
@@ -174,48 +136,36 @@ class Coresets:
             )
         }
         shapes = model.constrain(free, scale)[0]
-        groups = self._draws.groups and self._effects(
-            self._draws.groups, nodes, values[-1]
-        )
+        groups = self._draws.groups
+        if groups is not None:
+            groups = self._effects(groups.effects, nodes, scores=values[-1])
         draws = Draws(model, median, coef, scale, shapes, ancillary, groups)
-        return replace(
-            draws, intercept=median - self._centre @ coef - median_error(draws)
-        )
+        intercept = median - self._centre @ coef - median_error(draws)
+        return replace(draws, intercept=intercept)
 
     def _effects(
-        self, groups: GroupEffects, nodes: FloatArray, scores: FloatArray
+        self, effects: FloatArray, nodes: FloatArray, scores: FloatArray
     ) -> GroupEffects:
-        """Give the nodes an effect for each group, and a last one for a new group.
+        """Give the nodes an effect for each group.
 
         A row has one group, so the effects need not be right jointly. Each is its
         regression on the coordinates, plus its own residual's quantiles in the order of
         the nodes' ``scores``, which keeps the residual's skew and tails.
         """
-        new = groups.sd * self._coordinates[-1]
-        white, size = self._white, len(scores)
+        size, n_draws = len(scores), effects.shape[1]
         # The scores are left out of the regression, for the residual to follow them.
         along = self._root[-1] / np.linalg.norm(self._root[-1])
-        white, nodes = (v - np.outer(along, along @ v) for v in (white, nodes))
+        white, nodes = (v - np.outer(along, along @ v) for v in (self._white, nodes))
         projection = np.linalg.pinv(nodes, 1e-8) @ nodes
-        starts = np.arange(size) * len(new) // size
-        rank, parts = scores.argsort().argsort(), []
-        for effects in (
-            *(
-                groups.effects[some]
-                for some in blocks(len(groups.effects), len(new), 2**20)
-            ),
-            new[None],
-        ):
-            mean = effects.mean(axis=1, keepdims=True)
-            slopes = (effects - mean) @ white.T / len(new)
-            residual = np.sort(effects - mean - slopes @ white)
-            typical = np.add.reduceat(residual, starts, 1) / np.diff(
-                [*starts, len(new)]
-            )
-            typical = typical[:, rank] - typical.mean(axis=1, keepdims=True)
-            typical -= typical @ projection
-            typical *= np.nan_to_num(residual.std(axis=1) / typical.std(axis=1))[
-                :, None
-            ]
-            parts.append(mean + slopes @ nodes + typical)
-        return GroupEffects(np.full(size, np.nan), np.vstack(parts))
+        edges, rank = np.arange(size + 1) * n_draws // size, scores.argsort().argsort()
+        result = np.empty((len(effects), size))
+        for some in blocks(len(effects), n_draws, BLOCK_SIZE):
+            own = effects[some] - self._common
+            slopes = own @ white.T / n_draws
+            sums = np.add.reduceat(np.sort(own - slopes @ white), edges[:-1], axis=1)
+            residual = centred(sums / np.diff(edges))[:, rank]
+            # Remove any chance correlation with the nodes, and keep the variance.
+            free = residual - residual @ projection
+            stretch = np.nan_to_num(residual.std(axis=1) / free.std(axis=1))[:, None]
+            result[some] = own.mean(axis=1)[:, None] + slopes @ nodes + stretch * free
+        return GroupEffects(np.full(size, np.nan), result)

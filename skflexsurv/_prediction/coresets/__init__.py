@@ -1,0 +1,1 @@
+"""Coresets: how they are made, and how they are checked against all the draws."""
