@@ -30,17 +30,19 @@ class Workers:
         jobs: Sequence[Job],
         work: float,
         load: Callable[[Job], Any] = lambda job: job,
+        local: bool = False,
     ) -> Iterator[Result]:
         """Yield ``function(load(job))`` in order; ``work`` is the size of all jobs.
 
         Other processes are sent ``function`` with every job, so it must pickle and
         hold no rows. ``load`` stays here, and copies out the rows of one job.
+        ``local`` jobs need all the rows, and so never leave this process.
         """
         if self.count > 1 and self._threads and work > _LEAST_JOB * len(jobs):
             # joblib's threads poll for results, which doubles a pass of 10 ms.
             with ThreadPoolExecutor(self.count) as pool:
                 yield from pool.map(lambda job: function(load(job)), jobs)
-        elif self.count > 1 and not self._threads and work > _LEAST_TOTAL:
+        elif self.count > 1 and not (self._threads or local) and work > _LEAST_TOTAL:
             yield from Parallel(self.count)(map(delayed(function), map(load, jobs)))
         else:
             yield from map(function, map(load, jobs))

@@ -111,7 +111,9 @@ class TotalLikelihood:
                 for part in _even_parts(len(factor.rows), size)
             ]
             make = partial(_make_shard, problem, offset)
-            self.shards = [*self._workers.map(make, parts, 4 * len(observations))]
+            self.shards = [
+                *self._workers.map(make, parts, 4 * len(observations), local=True)
+            ]
         self.n_rows = sum(map(len, self.shards))
 
         # The densities' Jacobians, 1 / (scale × time), are linear in the parameters.

@@ -21,8 +21,8 @@ def tie_range(ordered: FloatArray, values: FloatArray) -> IntArray:
 
 def _weight_below(
     ranks: IntArray, weight: FloatArray, start: IntArray, stop: IntArray, rank: IntArray
-) -> FloatArray:
-    """Sum the weights, among the items ``start:stop``, of ranks below ``rank``.
+) -> tuple[FloatArray, FloatArray]:
+    """Sum the weights, among the items ``start:stop``, of ranks below and at ``rank``.
 
     This is a wavelet matrix: the items are split stably by one bit of their rank
     after another, and each query follows its own range.
@@ -41,7 +41,8 @@ def _weight_below(
         )
         order = np.concatenate([np.flatnonzero(low), np.flatnonzero(~low)])
         ranks, weight = ranks[order], weight[order]
-    return below
+    np.cumsum(weight, out=low_weight[1:])
+    return below, low_weight[stop] - low_weight[start]
 
 
 def concordance(
@@ -69,7 +70,11 @@ def concordance(
     pairs = weight @ (total[stop] - total[start])
     if pairs == 0:
         return 0.5
-    ordered, ranks = np.unique(predicted[early], return_inverse=True)
-    ties = tie_range(ordered, predicted[late])
-    below = _weight_below(ranks, early_weight[early], start, stop, ties).mean(axis=0)
-    return float(np.clip(weight @ below / pairs, 0, 1))
+    ordered, ranks = np.unique(predicted, return_inverse=True)
+    first, after = tie_range(ordered, ordered)[:, ranks[late]]
+    items = ranks[early], early_weight[early]
+    below, tied = _weight_below(*items, start, stop, first)
+    if (near := after > first + 1).any():  # tied with more than one distinct value
+        tied[near] = _weight_below(*items, start[near], stop[near], after[near])[0]
+        tied[near] -= below[near]
+    return float(np.clip(weight @ (below + tied / 2) / pairs, 0, 1))
