@@ -1,7 +1,8 @@
 """The default proper priors, in units that censoring cannot shrink.
 
 When a test stops on one day, nearly all recorded times are equal, and their sd says
-nothing of the lives. So the units here rest on the events.
+nothing of the lives. So the units here rest on the events. The constants are tried in
+``tests/benchmarks/prior_constants.py``.
 """
 
 import numpy as np
@@ -18,15 +19,17 @@ SCALE_PRIOR_SHAPE = 0.5  # of the inverse gamma: the weight of half an event
 INTERCEPT_SD = 10.0
 COEF_SD = 2.5  # unless the design is crowded
 EVENTS_PER_COLUMN = 10  # a design with fewer is crowded (Peduzzi et al., 1995)
-ANCILLARY_SD = {"scale": 0.5, "cure": 1.0}  # for each sd of a column
+SCALE_COEF_SD, CURE_COEF_SD = 0.5, 1.0  # for each sd of a column
 ANCILLARY_COLUMNS = 4  # more columns share the prior variance of this many
+GROUP_SD = 1.0  # the scale of its half-normal prior
 
 _SIDES = Censoring.LEFT, Censoring.RIGHT
 
 
 def ancillary_sd(name: str, n_columns: int) -> float:
     """Return the prior sd of a standardised coefficient of the scale or the cure."""
-    return ANCILLARY_SD[name] / max(n_columns / ANCILLARY_COLUMNS, 1) ** 0.5
+    sd = SCALE_COEF_SD if name == "scale" else CURE_COEF_SD
+    return sd / max(n_columns / ANCILLARY_COLUMNS, 1) ** 0.5
 
 
 class ResponseUnits:

@@ -156,7 +156,8 @@ class PriorChoice:
         own, priors = self.specification, dict(self.specification.priors)
         if own.n_groups and "group_sd" not in priors:
             unit = 1.0 if self.observations.log_time else self._units.unit
-            priors["group_sd"] = UserPrior(stats.halfnorm(0, unit), low=0.0)
+            half_normal = stats.halfnorm(0, defaults.GROUP_SD * unit)
+            priors["group_sd"] = UserPrior(half_normal, low=0.0)
         structure = self._ancillary, own.n_groups, priors, own.coef_priors
         return Problem(self.X, self.observations, design, model, prior, *structure)
 

@@ -1,102 +1,102 @@
-"""Held-out log score of the proper prior, as each of its constants is varied.
+"""Held-out log score and coverage, as each constant of the default priors is varied.
 
-Run as ``python -m tests.benchmarks.prior_constants``. Training sets are small or wide,
-because that is where the prior matters. Each entry is the mean log score a row, less
-that of the constants in use, so a positive entry would be an improvement.
+Run as ``python -m tests.benchmarks.prior_constants``. The data are small, because that
+is where a prior matters. It prints the tables of docs/default-priors.md.
 """
 
-import argparse
 import warnings
 from unittest.mock import patch
 
 import numpy as np
-import pandas as pd
-from sksurv import datasets
-from sksurv.preprocessing import OneHotEncoder
+from scipy import stats
+from sklearn.model_selection import KFold, cross_val_score
 
-from skflexsurv import BayesianTwoPieceAFT, RMWAFTRegressor, make_target
-from skflexsurv._estimators import default_priors as proper_prior
+from skflexsurv import RMWAFTRegressor
+from skflexsurv._estimators import default_priors
+from skflexsurv.datasets import make_rmw_survival
+from skflexsurv.metrics import log_score
+from tests import survset
 
-ALTERNATIVES = {
-    "COEF_SD": [1.0, 2.5, 5.0],
-    "PREDICTOR_SD": [0.5, 0.8, 1.0, 1.5, np.inf],
-    "EVENTS_PER_COLUMN": [2.0, 5.0, 10.0],
-    "INTERCEPT_SD": [3.0, 10.0, 30.0],
-    "SCALE_PRIOR": [(0.1, 0.1), (0.5, 0.75), (1.0, 1.0), (2.0, 2.0)],
-}
-REAL = {
-    "veterans": (datasets.load_veterans_lung_cancer, [20, 70]),
-    "whas500": (datasets.load_whas500, [40, 200]),
-    "gbsg2": (datasets.load_gbsg2, [30, 150]),
-    "aids": (datasets.load_aids, [300]),
-    "breast_cancer": (datasets.load_breast_cancer, [130]),
-}
-# rows, columns, share of the variance explained, correlation between columns
+PROPER, SCALE, CURE = (
+    {"coef_prior": "proper"},
+    {"scale_features": "all"},
+    {"cure": "all"},
+)
+# The constant, the model that it matters to, and the other values to try.
+ALTERNATIVES = [
+    ("COEF_SD", PROPER, [1.0, 5.0]),
+    ("INTERCEPT_SD", PROPER, [3.0, 30.0]),
+    ("SCALE_PRIOR_SHAPE", PROPER, [0.1, 2.0]),
+    ("SCALE_COEF_SD", SCALE, [0.1, 0.25, 1.0]),
+    ("CURE_COEF_SD", CURE, [0.25, 0.5, 2.0]),
+    ("ANCILLARY_COLUMNS", SCALE, [1, 4, np.inf]),
+]
+# The constant, the model, the truth, and the parameter that it is judged by.
 SIMULATED = [
-    (40, 100, 0.5, 0.0),
-    (40, 100, 0.8, 0.5),
-    (60, 30, 0.8, 0.0),
-    (60, 10, 0.95, 0.0),
-    (30, 3, 0.5, 0.0),
+    ("SCALE_COEF_SD", SCALE, {"scale_coef": [0.4]}, [0.1, 0.25, 0.5, 1.0]),
+    ("CURE_COEF_SD", CURE, {"cure_coef": [1.0], "cure": 0.3}, [0.25, 0.5, 1.0, 2.0]),
+    (
+        "GROUP_SD",
+        {"group_feature": -1},
+        {"group_sd": 0.8, "n_groups": 8},
+        [0.3, 1.0, 3.0],
+    ),
 ]
 
 
-def simulate(rng, n_rows, n_columns, explained, correlation):
-    X = np.sqrt(1 - correlation) * rng.normal(size=(n_rows, n_columns))
-    X += np.sqrt(correlation) * rng.normal(size=(n_rows, 1))
-    signal = X @ rng.standard_t(3, n_columns)
-    log_time = np.sqrt(explained) * signal / signal.std()
-    log_time += np.sqrt(1 - explained) * rng.normal(size=n_rows)
-    end = rng.normal(0.8, 1, n_rows)
-    return X, make_target(time=np.exp(np.minimum(log_time, end)), event=log_time < end)
+def model(params):
+    return RMWAFTRegressor(mixing="exponential", n_draws=500, random_state=0, **params)
 
 
-def splits(n_splits):
-    """Yield a case's name, its data, and the number of leading rows to train on."""
-    rng = np.random.default_rng(0)
-    for name, (load, sizes) in REAL.items():
-        X, y = load()
-        X = OneHotEncoder().fit_transform(X).to_numpy(float)
-        for size in sizes * n_splits:
-            order = rng.permutation(len(y))
-            yield f"{name} {size}x{X.shape[1]}", X[order], y[order], size
-    for size, *rest in SIMULATED * n_splits:
-        name = "simulated {}x{} R2={} rho={}".format(size, *rest)
-        yield name, *simulate(rng, size + 300, *rest), size
+def held_out(data, params):
+    folds = KFold(3, shuffle=True, random_state=0)
+    return np.array(
+        [
+            cross_val_score(model(params), *own, scoring=log_score, cv=folds).mean()
+            for own in data
+        ]
+    )
 
 
-def held_out_score(estimator, X, y, size, constants):
-    with (
-        patch.multiple(proper_prior, **constants),
-        warnings.catch_warnings(action="ignore"),
-    ):
-        model = estimator(coef_prior="proper", n_draws=400, random_state=0)
-        model.fit(X[:size], y[:size])
-        return model.log_predictive(X[size:], y[size:]).mean()
+def coverage(params, truth, n_replicates=100):
+    name, value = next(iter(truth.items()))
+    hits = []
+    for seed in range(n_replicates):
+        data = make_rmw_survival(
+            100, 1, mixing="exponential", random_state=seed, **truth
+        )
+        level = np.mean(model(params).fit(*data).posterior_[name] < value)
+        hits.append(0.025 < level < 0.975)
+    return np.mean(hits)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--splits", type=int, default=8)
-    in_use = {name: getattr(proper_prior, name) for name in ALTERNATIVES}
-    records = []
-    for i, (case, *data) in enumerate(splits(parser.parse_args().splits)):
-        estimator = (BayesianTwoPieceAFT, RMWAFTRegressor)[i // 2 % 2]
-        baseline = held_out_score(estimator, *data, in_use)
-        for name, values in ALTERNATIVES.items():
-            for value in values:
-                if value != in_use[name]:
-                    gain = held_out_score(estimator, *data, {name: value}) - baseline
-                    records.append((f"{name}={value}", case, gain))
-    gains = pd.DataFrame(records, columns=["change", "case", "gain"])
-    print("In use:", in_use)
+    sizes = survset.catalogue().loc[survset.accuracy_sets()]
+    data = [survset.load(name) for name in sizes.query("rows <= 700").index]
     print(
-        gains.pivot_table("gain", "change", "case", sort=False).T.round(3).to_string()
+        f"{len(data)} data sets\n| Constant | In use | Changed to | Change in log "
+        "score |"
     )
-    kind = np.where(gains["case"].str.startswith("simulated"), "simulated", "real")
-    summary = gains.groupby(["change", kind], sort=False)["gain"].agg(["mean", "sem"])
-    print(summary.unstack().round(3).to_string())
+    for name, params, values in ALTERNATIVES:
+        in_use, baseline = getattr(default_priors, name), held_out(data, params)
+        for value in set(values) - {in_use}:
+            with patch.object(default_priors, name, value):
+                gain = held_out(data, params) - baseline
+            print(
+                f"| {name} | {in_use} | {value} | {gain.mean():+.4f} ± "
+                f"{stats.sem(gain):.4f} |",
+                flush=True,
+            )
+    print("| Constant | Truth | Value | Coverage |")
+    for name, params, truth, values in SIMULATED:
+        for value in values:
+            with patch.object(default_priors, name, value):
+                print(
+                    f"| {name} | {truth} | {value} | {coverage(params, truth):.0%} |",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":
-    main()
+    with warnings.catch_warnings(action="ignore"):
+        main()
