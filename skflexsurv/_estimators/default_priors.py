@@ -20,7 +20,7 @@ INTERCEPT_SD = 10.0
 COEF_SD = 2.5  # unless the design is crowded
 EVENTS_PER_COLUMN = 10  # a design with fewer is crowded (Peduzzi et al., 1995)
 SCALE_COEF_SD, CURE_COEF_SD = 0.5, 1.0  # for each sd of a column
-ANCILLARY_COLUMNS = 4  # more columns share the prior variance of this many
+SHARING = 0.5  # k columns each get k ** -SHARING of that: they share one variance
 GROUP_SD = 1.0  # the scale of its half-normal prior
 
 _SIDES = Censoring.LEFT, Censoring.RIGHT
@@ -29,7 +29,7 @@ _SIDES = Censoring.LEFT, Censoring.RIGHT
 def ancillary_sd(name: str, n_columns: int) -> float:
     """Return the prior sd of a standardised coefficient of the scale or the cure."""
     sd = SCALE_COEF_SD if name == "scale" else CURE_COEF_SD
-    return sd / max(n_columns / ANCILLARY_COLUMNS, 1) ** 0.5
+    return sd / max(n_columns, 1) ** SHARING
 
 
 class ResponseUnits:

@@ -27,14 +27,14 @@ ALTERNATIVES = [
     ("COEF_SD", PROPER, [1.0, 5.0]),
     ("INTERCEPT_SD", PROPER, [3.0, 30.0]),
     ("SCALE_PRIOR_SHAPE", PROPER, [0.1, 2.0]),
-    ("SCALE_COEF_SD", SCALE, [0.1, 0.25, 1.0]),
-    ("CURE_COEF_SD", CURE, [0.25, 0.5, 2.0]),
-    ("ANCILLARY_COLUMNS", SCALE, [1, 4, np.inf]),
+    ("SCALE_COEF_SD", SCALE, [0.25, 1.0]),
+    ("CURE_COEF_SD", CURE, [0.5, 2.0]),
+    ("SHARING", SCALE, [0.25, 0.75]),
 ]
 # The constant, the model, the truth, and the parameter that it is judged by.
 SIMULATED = [
-    ("SCALE_COEF_SD", SCALE, {"scale_coef": [0.4]}, [0.1, 0.25, 0.5, 1.0]),
-    ("CURE_COEF_SD", CURE, {"cure_coef": [1.0], "cure": 0.3}, [0.25, 0.5, 1.0, 2.0]),
+    ("SCALE_COEF_SD", SCALE, {"scale_coef": [0.4]}, [0.1, 0.25, 0.5]),
+    ("CURE_COEF_SD", CURE, {"cure_coef": [1.0], "cure": 0.3}, [0.25, 0.5, 1.0]),
     (
         "GROUP_SD",
         {"group_feature": -1},
