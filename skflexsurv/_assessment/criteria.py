@@ -91,7 +91,12 @@ def is_unbounded(maximum: Draws, height: float, fit: Fit) -> bool:
     On events that it fits exactly, the scale collapses and the log likelihood gains
     far more than the usual half a unit a parameter. A rate mixture's scale also
     vanishes at its Pareto limit, but there the gain is the usual one.
+    Without events there is no maximum either.
     """
+    if np.isinf(
+        fit.problem.observations.upper[fit.problem.observations.informative]
+    ).all():
+        return True
     if maximum.scale[0] > np.median(fit.draws.scale) / 30:
         return False
     return height - _plug_in(fit) > 2 * fit.problem.n_parameters

@@ -155,9 +155,9 @@ class AssessmentMixin:
             draws = self._maximum(kind)[0]
         if kind == "mle" and criteria.is_unbounded(*self._maximum(kind), self._fit):
             raise ValueError(
-                "There is no maximum-likelihood estimate: the model can fit events "
-                "exactly, so the likelihood grows without bound as the scale shrinks. "
-                "Use kind='map' or 'median'."
+                "There is no maximum-likelihood estimate: there are no events, or the "
+                "model can fit them exactly, so the likelihood grows without bound as "
+                "the scale shrinks. Use kind='map' or 'median'."
             )
         used = self._fit.problem.design.used
         table = summary.parameter_table(draws, used, self._column_names())

@@ -47,7 +47,7 @@ from skflexsurv.families._priors import InverseGammaPrior
 Seed = int | np.random.RandomState | np.random.Generator | None
 POSITIVE = Interval(Real, 0, None, closed="neither")
 PAIR = [StrOptions({"auto"}), "array-like"]
-SELECTION = [str, Integral, "array-like", callable]
+SELECTION = [str, "array-like", callable]
 AFT_CONSTRAINTS: dict[str, list[Any]] = {
     "cure": ["boolean", *SELECTION],
     "response": [StrOptions({"auto", "time", "risk"})],

@@ -15,8 +15,8 @@ from skflexsurv.families._user_prior import UserPrior
 class Coefficients:
     """Maps the samplers' coordinates to coefficients on the axes of a design.
 
-    A coordinate is the coefficient over ``unit``. Where a given prior has a bounded
-    support, it is then bent into that.
+    A coordinate is the coefficient over ``unit``. Where a given prior is bounded or has
+    heavy tails, `UserPrior` then bends it.
 
     Parameters
     ----------

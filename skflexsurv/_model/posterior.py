@@ -87,7 +87,7 @@ class LogPosterior:
     def is_location_scale(self) -> bool:
         """Whether rows matter through their residuals alone, under default priors."""
         problem = self.problem
-        bounded = any(prior.is_bounded for prior in problem.model.priors.values())
+        bounded = any(prior.is_bent for prior in problem.model.priors.values())
         given = problem.priors or problem.coef_priors or bounded
         background = problem.observations.background_hazard is not None
         return not (problem.ancillary or problem.n_groups or given or background)
@@ -96,7 +96,7 @@ class LogPosterior:
     def has_information(self) -> bool:
         """Whether `location_information` is available."""
         priors = self.problem.coef_priors.get("coef", {}).values()
-        bent = "intercept" in self.problem.priors or any(p.is_bounded for p in priors)
+        bent = "intercept" in self.problem.priors or any(p.is_bent for p in priors)
         return not (self.problem.n_groups or bent)
 
     @property
@@ -382,7 +382,7 @@ class LogPosterior:
         return draws
 
     def points(self, draws: Draws) -> FloatArray:
-        """Invert `draws`; roughly, where a bounded prior bends a scalar."""
+        """Invert `draws`; roughly, where a given prior bends a scalar."""
         design, rows = self.problem.design, self._rows
         coef = self._coefficients["coef"].on_axes(draws.coef)
         intercept = draws.intercept + design.mean @ draws.coef - self.offset

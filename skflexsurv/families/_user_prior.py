@@ -15,6 +15,8 @@ from skflexsurv.families._special import softplus
 # prior on a Weibull shape works, but one that was meant for the shape's logarithm does
 # not.
 _MOST_MASS_OUTSIDE = 0.05
+# In sds, as the quartiles give them. A normal's central 99.8% spans 6.2.
+_HEAVY_RANGE, _LINEAR_RANGE = 12.0, 3.0
 
 
 class _Link(NamedTuple):
@@ -43,7 +45,8 @@ class UserPrior:
         link(parameter) = a + softplus(x - a) - softplus(x - b)
 
     This is x itself well inside the support, and turns each end into an exponential
-    tail, which is far easier to sample than an edge.
+    tail, which is far easier to sample than an edge. Without a link, a prior with heavy
+    tails first has x stretched by a sinh, which makes those exponential too.
     """
 
     distribution: Any
@@ -94,9 +97,19 @@ class UserPrior:
         return self._link.forward(support)
 
     @property
-    def is_bounded(self) -> bool:
+    def _is_bounded(self) -> bool:
         """Whether the support ends inside the parameter's range."""
         return bool(np.isfinite(self._ends).any())
+
+    @cached_property
+    def _is_stretched(self) -> bool:
+        span = np.ptp(self.distribution.ppf([0.001, 0.999]))
+        return self._link is _IDENTITY and bool(span > _HEAVY_RANGE * self.sd)
+
+    @property
+    def is_bent(self) -> bool:
+        """Whether the coordinate differs from ``link(parameter)``."""
+        return self._is_bounded or self._is_stretched
 
     @cached_property
     def median(self) -> float:
@@ -115,7 +128,7 @@ class UserPrior:
 
         The map bends over a length of about ``unit``.
         """
-        if not self.is_bounded:
+        if not self._is_bounded:
             return free, np.zeros(free.shape)
         a, b = self._ends
         past_a, past_b = (free - a) / unit, (free - b) / unit
@@ -138,9 +151,14 @@ class UserPrior:
         self, free: FloatArray, unit: FloatArray | float = 1.0
     ) -> tuple[FloatArray, FloatArray]:
         """Return the parameter, and the log density of ``free``."""
+        log_stretch = np.zeros(())
+        if self._is_stretched:
+            away = (free - self.median) / (_LINEAR_RANGE * self.sd)
+            free = self.median + _LINEAR_RANGE * self.sd * np.sinh(away)
+            log_stretch = np.log(np.cosh(away))
         linked, log_jacobian = self.restrict(free, unit)
         parameter = self._link.inverse(linked)
-        return parameter, self.log_density(parameter) + log_jacobian
+        return parameter, self.log_density(parameter) + log_jacobian + log_stretch
 
     @np.errstate(all="ignore")
     def unconstrain(
@@ -150,4 +168,7 @@ class UserPrior:
         (a, b), linked = self._ends, self._link.forward(parameter)
         from_a, to_b = (np.fmax(gap / unit, 1e-14) for gap in (linked - a, b - linked))
         shift = np.log(-np.expm1(-from_a)) - np.log(-np.expm1(-to_b))
-        return linked.clip(a, b) + unit * shift
+        free, length = linked.clip(a, b) + unit * shift, _LINEAR_RANGE * self.sd
+        if self._is_stretched:
+            return self.median + length * np.arcsinh((free - self.median) / length)
+        return free

@@ -89,6 +89,8 @@ def test_a_test_without_failures_against_a_grid():
     with pytest.raises(ValueError, match="priors= for 'intercept' and 'shape'"):
         fit(RMWAFTRegressor, None, y, mixing="none")
     model = fit(RMWAFTRegressor, None, y, mixing="none", priors=priors)
+    with pytest.raises(ValueError, match="no events"):
+        model.point_estimate("mle")
     grids = {"intercept": midpoints(5, 14, 300), "shape": midpoints(0, 5, 200)}
     a, shape = np.ix_(*grids.values())
     log_density = priors["intercept"].logpdf(a) + priors["shape"].logpdf(shape)
@@ -145,6 +147,17 @@ def test_a_given_prior_determines_a_category_without_events():
     assert 0 < model.coef_[-1] < 0.6
 
 
+def test_a_heavy_tail_that_no_event_cuts_is_sampled_whole():
+    """Far out the likelihood is flat, so the posterior is the prior there."""
+    frame, prior = FRAME.assign(withdrew=~Y["event"]), stats.cauchy(0, 2.5)
+    params = {"mixing": "none", "priors": {"coef": {"withdrew": prior}}}
+    coef = fit(RMWAFTRegressor, frame, Y, n_draws=8000, **params).posterior_["coef"]
+    tail = coef[..., -1][coef[..., -1] > 10]
+    for level in (0.5, 0.1):
+        share = np.mean(tail > prior.isf(level * prior.sf(10)))
+        assert abs(share - level) < 4.5 * np.sqrt(level * (1 - level) / (len(tail) / 4))
+
+
 def test_an_intercepts_prior_reaches_redundant_columns():
     """With full one-hot coding only the priors tell the intercept from the levels."""
     coded = pd.get_dummies(FRAME["site"])
@@ -155,6 +168,8 @@ def test_an_intercepts_prior_reaches_redundant_columns():
 @pytest.mark.parametrize(
     ("params", "message"),
     [
+        ({"scale_features": True}, "'scale_features' parameter"),
+        ({"cure": 1}, "'cure' parameter"),
         ({"priors": {"shape": stats.poisson(2)}}, "'shape' is discrete"),
         ({"priors": {"shape": stats.norm(0, 1)}}, "50% of its mass outside"),
         ({"priors": {"shape": stats.norm}}, "frozen continuous"),
@@ -172,6 +187,6 @@ def test_an_intercepts_prior_reaches_redundant_columns():
         ({"priors": {"cure_coef": {"age": NORMAL}}, "cure": [1]}, "cure leaves out"),
     ],
 )
-def test_a_bad_prior_is_refused_by_name(params, message):
+def test_a_bad_prior_or_selection_is_refused_by_name(params, message):
     with pytest.raises(ValueError, match=message):
         fit(RMWAFTRegressor, FRAME, Y, **params)
