@@ -25,7 +25,7 @@ from skflexsurv._data.observations import Censoring
 from skflexsurv._model.coefficients import Coefficients
 from skflexsurv._model.draws import Draws, GroupEffects, LinearPredictor
 from skflexsurv._model.problem import Problem
-from skflexsurv._model.quantiles import QuantileMoments, observed_levels
+from skflexsurv._model.quantiles import QuantileMoments, observed_range
 from skflexsurv._model.shards import Parameters, Steps
 from skflexsurv._model.total_likelihood import TotalLikelihood
 from skflexsurv._progress import Progress
@@ -77,8 +77,6 @@ class LogPosterior:
         self.event_mean = np.sum(
             [weight @ rows for rows, weight in self.likelihood.whitened_rows()], axis=0
         ) / (self.n_events or 1)
-        # A first guess: half of the right-censored rows are cured.
-        self._cured = max(np.average(right, weights=weight) / 2, 0.02)
         # Unclipped, one wild response would leave the start far from any good fit.
         self._start_at_least_squares(10 * (high - low) or np.inf)
         self.least_scale = 1e-12 * self.unit  # anything less is rounding error
@@ -116,9 +114,11 @@ class LogPosterior:
         penalty, mean = np.r_[0, prior.precision], self.unit * np.r_[0, prior.mean]
         fit = lstsq(gram + np.diag(penalty), moments + penalty * mean)[0][:, None]
         free, scale = np.zeros((self.n_shapes, 1)), np.array([self.unit])
-        self.start = self.locate(free, scale, fit[0], fit[1:])[:, 0]
-        if "cure_intercept" in self._rows:
-            self.start[self._rows["cure_intercept"]] = -np.log(1 / self._cured - 1)
+        censored = 1 - observed_range(self.problem.observations)[1]
+        cure = special.logit(
+            max(censored / 2, 0.02)
+        )  # a guess: half of those are cured
+        self.start = self.locate(free, scale, fit[0], fit[1:], np.array([cure]))[:, 0]
 
     def restart(self, draw: Draws) -> None:
         """Start from one draw instead, and measure locations in its scale.
@@ -146,9 +146,11 @@ class LogPosterior:
     def _set_unit(self, unit: float) -> None:
         problem, prior = self.problem, self.problem.location_prior
         self.unit = unit
-        cured = self._cured if "cure" in problem.ancillary else 0.0
-        levels = observed_levels(problem.observations, cured)
-        self._moments = QuantileMoments(problem.model, levels, unit)
+        observed, cure = (
+            observed_range(problem.observations),
+            "cure" in problem.ancillary,
+        )
+        self._moments = QuantileMoments(problem.model, observed, unit, cure)
         predictors = {
             "coef": (problem.design, None if prior is None else prior.coef_sd, unit),
             **{f"{name}_coef": (*own, 1.0) for name, own in problem.ancillary.items()},
@@ -210,7 +212,9 @@ class LogPosterior:
         centre, distance, cure_distance = inputs[-3:]
         cure = log_group_sd = np.zeros(len(centre))
 
-        mean, log_sd = self._moments(free)
+        if "cure_intercept" in rows:
+            cure = inputs[rows["cure_intercept"]][0]
+        mean, log_sd = self._moments(free, cure)
         if model.fixed_scale is None:
             scale = self.unit * np.exp(inputs[rows["log_spread"]][0] - log_sd)
         else:
@@ -231,7 +235,6 @@ class LogPosterior:
             log_prior += problem.design.log_volume
 
         if "cure_intercept" in rows:
-            cure = inputs[rows["cure_intercept"]][0]
             log_density = -softplus(cure) - softplus(-cure)  # a uniform cure fraction
             if "cure_intercept" in priors:
                 cure, log_density = self._given("cure_intercept", cure, cure_distance)
@@ -387,17 +390,17 @@ class LogPosterior:
         coef = self._coefficients["coef"].on_axes(draws.coef)
         intercept = draws.intercept + design.mean @ draws.coef - self.offset
         free = draws.model.unconstrain(draws.shapes, draws.scale)
-        points = self.locate(free, draws.scale, intercept, coef)
+        cure = None
+        if "cure" in draws.ancillary:
+            cure = draws.ancillary["cure"](
+                self.problem.ancillary["cure"].design.mean[None]
+            )[0]
+        points = self.locate(free, draws.scale, intercept, coef, cure)
         for name, predictor in draws.ancillary.items():
-            design = self.problem.ancillary[name].design
-            coef = np.zeros((len(design.mean), len(draws)))
-            coef[predictor.columns] = predictor.coef
             if own := self._coefficients.get(f"{name}_coef"):
+                coef = np.zeros((len(own.design.mean), len(draws)))
+                coef[predictor.columns] = predictor.coef
                 points[rows[f"{name}_coef"]] = own.free(own.on_axes(coef))
-            if name == "cure":
-                points[rows["cure_intercept"]] = (
-                    predictor.intercept + design.mean @ coef
-                )
         if draws.groups is not None:
             log_sd = self.problem.priors["group_sd"].unconstrain(draws.groups.sd)
             points[rows["group_sd"]] = -special.ndtri_exp(-np.exp(log_sd) / self.unit)
@@ -409,11 +412,14 @@ class LogPosterior:
         scale: FloatArray,
         intercept: FloatArray,
         coef: FloatArray,
+        cure: FloatArray | None = None,
     ) -> FloatArray:
         """Return points with these `Parameters` and free shapes, and otherwise 0."""
-        (mean, log_sd), rows = self._moments(free), self._rows
+        cure = np.zeros(len(scale)) if cure is None else cure
+        (mean, log_sd), rows = self._moments(free, cure), self._rows
         points = np.zeros((self.dimension, len(scale)))
         points[: self.n_shapes] = free
+        points[rows.get("cure_intercept", slice(0))] = cure
         if "log_spread" in rows:
             points[rows["log_spread"]] = np.log(scale / self.unit) + log_sd
         centre = intercept + scale * mean + self.event_mean @ coef

@@ -247,6 +247,39 @@ def test_compare_and_a_search_find_whether_the_effects_are_there(present):
         assert search.fit(X, y).best_params_ == {"cure": [1]}
 
 
+@pytest.mark.parametrize("failed", [0.1, 0.3])
+def test_without_a_plateau_the_whole_ridge_is_sampled(failed):
+    """Against a grid over the odds of cure, the shape and the hazard by the end."""
+    rng, n_rows = np.random.default_rng(0), 2000
+    time = (rng.exponential(size=n_rows) / -np.log1p(-failed)) ** (1 / 1.5)
+    time[rng.random(n_rows) < 0.5] = np.inf
+    events, y = time[time < 1], make_target(time=time.clip(0, 1), event=time < 1)
+    model = fit(RMWAFTRegressor, None, y, mixing="none", cure=True, n_draws=16_000)
+
+    odds, shape, hazard = np.ix_(
+        np.linspace(-10, 5, 150),
+        np.geomspace(0.9, 2.5, 30),
+        np.geomspace(0.01, 20, 800),
+    )
+    cured, powers = special.expit(odds), (events ** shape[..., None]).sum(axis=-1)
+    log_density = len(events) * np.log((1 - cured) * shape * hazard) - hazard * powers
+    log_density += (
+        shape * np.log(events).sum() - np.log(shape) + stats.logistic.logpdf(odds)
+    )
+    log_density += (n_rows - len(events)) * np.log(
+        cured + (1 - cured) * np.exp(-hazard)
+    )
+    margin, q = (
+        special.softmax(log_density).sum(axis=(1, 2)),
+        np.array([0.025, 0.5, 0.975]),
+    )
+    quantiles = np.interp(q, margin.cumsum() - margin / 2, odds.ravel())
+    found = (model.posterior_["cure_intercept"][..., None] < quantiles).mean(
+        axis=(0, 1)
+    )
+    assert (np.abs(found - q) < 4.5 * np.sqrt(q * (1 - q) / 4000)).all()
+
+
 def colon(kind):
     frame = read_csv("colon").query(f"etype == {kind}")
     return pd.DataFrame({"treated": frame["rx"] == "Lev+5FU"}), frame
