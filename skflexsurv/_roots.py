@@ -11,6 +11,7 @@ _LOCAL = 0.25  # a secant over a larger rise says too little about the slope
 _FAR = 1e3  # a residual is cut off here, to keep the secant finite
 
 
+@np.errstate(all="ignore")
 def solve_increasing(
     residual: Callable[[FloatArray, IntArray], FloatArray],
     start: FloatArray,

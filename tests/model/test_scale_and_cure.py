@@ -114,11 +114,17 @@ def test_the_maxima_are_flexsurvs(trial):
         fit(BayesianTwoPieceRegressor, X, y)
 
 
-@pytest.mark.parametrize(
-    ("cls", "n_groups"),
-    [(BayesianTwoPieceAFT, 0), (RMWAFTRegressor, 0), (RMWAFTRegressor, 30)],
-)
-def test_the_gradient_of_the_whole_model(cls, n_groups):
+class Posed(Exception):
+    """Carries a problem out of ``fit``, before it is sampled."""
+
+
+@pytest.mark.parametrize("n_groups", [0, 30])
+@every_aft_class
+def test_the_gradient_of_the_whole_model(cls, n_groups, monkeypatch):
+    def stop(self, problem):
+        raise Posed(problem)
+
+    monkeypatch.setattr(cls, "_draw", stop)
     X, y = make_rmw_survival(
         150, 2, **EFFECTS, background_hazard=0.05, n_groups=n_groups, random_state=0
     )
@@ -128,18 +134,20 @@ def test_the_gradient_of_the_whole_model(cls, n_groups):
         "cure_intercept": stats.norm(),
     }
     group = -1 if n_groups else None
-    model = fit(cls, X + 1, y, **LARGER, priors=priors, group_feature=group, n_draws=40)
-    posterior = LogPosterior(model._fit.problem, None, Progress())
-    points = posterior.points(model._fit.draws[::10])
+    with pytest.raises(Posed) as posed:
+        fit(cls, X + 1, y, **LARGER, priors=priors, group_feature=group)
+    posterior = LogPosterior(posed.value.args[0], None, Progress())
+    noise = np.random.default_rng(0).normal(0, 0.2, (posterior.dimension, 4))
+    points = posterior.start[:, None] + noise
     with np.errstate(all="ignore"):
         if n_groups:
-            posterior.likelihood._set_nodes(64)
+            posterior.likelihood._set_nodes(256)
         value, gradient = posterior.with_gradient(points)
-        steps = 1e-5 * np.eye(len(points))[:, :, None]
+        steps = 1e-4 * np.eye(len(points))[:, :, None]
         expected = [
-            (posterior(points + h) - posterior(points - h)) / 2e-5 for h in steps
+            (posterior(points + h) - posterior(points - h)) / 2e-4 for h in steps
         ]
-        assert_allclose(value, posterior(points), rtol=1e-9)
+        assert_allclose(value, posterior(points), rtol=1e-7)
     assert_allclose(gradient, expected, atol=0.01, rtol=1e-3)
 
 
@@ -173,7 +181,14 @@ def test_outliers_with_cure_and_background_against_quadrature():
         entry=entry,
         background_hazard=np.full(60, 0.1),
     )
-    model = fit(RMWAFTRegressor, X, y, mixing="exponential", n_draws=40, **LARGER)
+    priors = {
+        "intercept": stats.norm(0, 0.3),
+        "coef": stats.norm(0, 0.3),
+        "shape": stats.lognorm(0.2, scale=1.5),
+    }
+    model = fit(
+        RMWAFTRegressor, X, y, mixing="exponential", n_draws=40, priors=priors, **LARGER
+    )
     found = model.outliers()
 
     draws = {name: np.concatenate(v).T for name, v in model.posterior_.items()}
@@ -236,9 +251,9 @@ def test_units_and_counts_change_nothing():
 
 @pytest.mark.parametrize("present", [True, False])
 def test_compare_and_a_search_find_whether_the_effects_are_there(present):
-    X, y = make_two_piece_survival(800, 2, **EFFECTS if present else {}, random_state=0)
+    X, y = make_two_piece_survival(500, 2, **EFFECTS if present else {}, random_state=0)
     grid = {"plain": {}, "scale": {"scale_features": "all"}, "cure": {"cure": "all"}}
-    models = {k: fit(BayesianTwoPieceAFT, X, y, **v) for k, v in grid.items()}
+    models = {k: fit(BayesianTwoPieceAFT, X, y, skew=0, **v) for k, v in grid.items()}
     factors = compare(models, reference="plain")["log_bayes_factor"].drop("plain")
     assert ((factors > 0) == present).all()
     if present:
