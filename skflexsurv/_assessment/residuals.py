@@ -30,24 +30,22 @@ MANY_ROWS, _FEW_DRAWS = 20_000, 64
 
 
 def hazard_bounds(fit: Fit, by_variance: ByVariance, n_jobs: int | None) -> FloatArray:
-    """Return the predictive cumulative hazard at each row's bounds, as (rows, 2)."""
+    """Return the predictive cumulative hazard at each row's bounds, as (rows, 2).
+
+    With a background hazard, a third column is the chance that an event was due to it.
+    """
     return row_statistics(_block_bounds, fit, by_variance, n_jobs)
 
 
 def rough_hazard_bounds(fit: Fit, _: ByVariance, n_jobs: int | None) -> FloatArray:
     """Return `hazard_bounds` closely enough to draw."""
     draws = fit.draws[:: max(len(fit.draws) // _FEW_DRAWS, 1)]
-    return map_blocks(_block_bounds, draws, fit.problem, n_jobs)[:, :2]
+    return map_blocks(_block_bounds, draws, fit.problem, n_jobs)[:, :-1]
 
 
 def _block_bounds(
     draws: Draws, X: FloatArray, observations: Observations
 ) -> FloatArray:
-    if observations.background_hazard is not None:
-        raise ValueError(
-            "Residuals need the background hazard over each row's whole follow-up, and "
-            "y has it only at the end. Use case_influence()."
-        )
     unbounded = np.full(len(X), np.inf)
 
     def hazard(bound: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -67,13 +65,27 @@ def _block_bounds(
     if kind in (Censoring.LEFT, Censoring.INTERVAL):
         upper, other = hazard(observations.upper)
         variance = np.maximum(variance, other)
-    return np.column_stack([lower, np.maximum(lower, upper), variance])
+    columns = [lower, np.maximum(lower, upper)]
+    if (background := observations.background_hazard) is not None:
+        # An event's likelihood is f + h S, of which h S is the population's part.
+        total = log_mean_exp(block_log_likelihood(draws, X, observations))
+        columns.append(background * np.exp(-lower - total) * (kind == Censoring.EXACT))
+    return np.column_stack([*columns, variance])
+
+
+def censor_background(bounds: FloatArray, rng: np.random.Generator) -> FloatArray:
+    """Return two bounds a row, censoring each event by its chance of another cause."""
+    if bounds.shape[1] == 2:
+        return bounds
+    lower, upper, chance = bounds.T
+    other_cause = rng.random(len(bounds)) < chance
+    return np.column_stack([lower, np.where(other_cause, np.inf, upper)])
 
 
 @np.errstate(all="ignore")
 def residuals(bounds: FloatArray, kind: str, rng: np.random.Generator) -> FloatArray:
     """Return residuals of one of the `KINDS` from `hazard_bounds`."""
-    lower, upper = bounds.T
+    lower, upper = censor_background(bounds, rng).T
     # An event whose probability so far underflows still gets a finite residual.
     tiny = np.finfo(float).tiny
     width, survived = upper - lower, upper == np.inf

@@ -8,7 +8,7 @@ from skflexsurv._typing import FloatArray, IntArray
 
 # The iteration converges slowly, but by then moves mass only between close neighbours.
 _TOLERANCE = 1e-7
-_MAX_ITERATIONS, _MAX_ON_LARGE_DATA, _LARGE = 5_000, 500, 20_000  # distinct intervals
+_MAX_ITERATIONS = 5_000
 _LARGEST_HAZARD = 1 - 1e-9  # so that a later entrant can be conditioned on
 
 
@@ -41,7 +41,7 @@ def turnbull(outcomes: Observations) -> Steps:
     (first, stop), count = np.divmod(spans, size), np.bincount(row, weight[event])
 
     survival = np.linspace(1, 0.5, size)
-    for _ in range(_MAX_ON_LARGE_DATA if len(spans) > _LARGE else _MAX_ITERATIONS):
+    for _ in range(_MAX_ITERATIONS):
         share = count / np.maximum(survival[first] - survival[stop], 1e-300)
         events = -np.diff(survival) * (so_far(first, share) - so_far(stop, share))
         at_risk = followed - (events.cumsum() - events)

@@ -221,7 +221,6 @@ class ResidualDisplay(Display):
         bounds, rng = model._by_row(pass_)[used], model._derived_rng()
         weight = problem.observations.weight[used]
         censoring = problem.observations.censoring[used]
-        exact = censoring == Censoring.EXACT
         if kind == "quantile":
             # Each unit that a censored row counts needs a draw of its own.
             count = max(len(weight), min(round(weight.sum()), _MOST_UNITS))
@@ -229,9 +228,11 @@ class ResidualDisplay(Display):
             units = np.searchsorted(weight.cumsum(), share * weight.sum())
             values = residuals.residuals(bounds[units], kind, rng)
             return cls(kind, ndtri(share), np.sort(values)).plot(ax)
+        bounds = residuals.censor_background(bounds, rng)
         values = residuals.residuals(bounds, kind, rng)
+        exact = (censoring == Censoring.EXACT) & (bounds[:, 1] < np.inf)
         if kind == "cox_snell":
-            if (~exact & (censoring != Censoring.RIGHT)).any():
+            if np.isin(censoring, [Censoring.LEFT, Censoring.INTERVAL]).any():
                 raise ValueError(
                     "The Cox–Snell plot needs right-censored data. Use kind='quantile'."
                 )

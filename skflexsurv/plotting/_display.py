@@ -97,7 +97,7 @@ def tick_ratios(axis: Axis) -> None:
     from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
     least, most = axis.get_view_interval()
-    steps = (1, 2, 5) if most < 500 * least else (1,)
+    steps = (1, 2, 5) if most < 200 * least else (1,)
     narrow = most < 8 * least
     axis.set_major_locator(MaxNLocator(6) if narrow else LogLocator(subs=steps))
     axis.set_minor_locator(NullLocator())

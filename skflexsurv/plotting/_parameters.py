@@ -206,6 +206,9 @@ class GroupEffectsDisplay(Display):
         ax.axvline(0, **GUIDE)
         if named:
             ax.set_yticks(rank, list(map(str, effects.index)))
+            points_each = 72 * ax.bbox.height / ax.figure.dpi / len(effects)
+            usual = ax.get_yticklabels()[0].get_fontsize()
+            ax.tick_params(axis="y", labelsize=min(float(usual), 0.9 * points_each))
         ax.set(
             xlabel=f"Effect of the group, with {100 * self.level:g}% interval",
             ylabel="Group" if named else "Rank of the group",

@@ -14,7 +14,13 @@ from skflexsurv._prediction import arguments
 from skflexsurv._prediction.drawing import Chart, axes_or_new
 from skflexsurv._typing import FloatArray
 from skflexsurv.plotting._cohort import Cohort
-from skflexsurv.plotting._display import Display, add_legend, colours, draw_band
+from skflexsurv.plotting._display import (
+    Display,
+    add_legend,
+    colours,
+    draw_band,
+    tick_ratios,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -139,7 +145,8 @@ class ProbabilityPlotDisplay(Display):
         ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
         ax.margins(x=0)
         ax.set(xlabel="Time", ylabel=f"Share failed, on {paper} paper", ylim=limits)
-        ax.grid(which="both", color="0.9")
+        tick_ratios(ax.xaxis)
+        ax.grid(color="0.9")
         ax.set_axisbelow(True)
         add_legend(ax)
         return self._drawn_on(ax)

@@ -16,7 +16,9 @@ X, Y = make_two_piece_survival(5000, 3, random_state=0)
 
 
 def results(n_jobs):
-    model = RMWAFTRegressor(n_draws=200, n_jobs=n_jobs, random_state=0).fit(X, Y)
+    model = RMWAFTRegressor(
+        mixing="exponential", n_draws=200, n_jobs=n_jobs, random_state=0
+    ).fit(X, Y)
     return [
         model.posterior_["coef"],
         model.criteria(which=["lpml", "waic", "dic"]),

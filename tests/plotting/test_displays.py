@@ -390,3 +390,18 @@ def test_overlaid_models_have_their_own_names_and_colours(ax):
     assert ax.get_xlim() == (0, max(500, y["time"].max()))
     ax.figure.draw_without_rendering()
     assert ax.get_legend().get_window_extent().x0 >= ax.get_window_extent().x1
+
+
+def test_residuals_with_a_background_hazard_follow_the_line(ax):
+    rng = np.random.default_rng(0)
+    rate = rng.uniform(0.2, 2, 1000)
+    disease, other = rng.weibull(2, 1000), rng.exponential(1 / rate)
+    y = make_target(time=np.minimum(disease, other), background_hazard=rate)
+    model = fit(RMWAFTRegressor, None, y, mixing="none", n_draws=200)
+    assert stats.kstest(model.residuals("quantile"), "norm").pvalue > 0.001
+    display = ResidualDisplay.from_estimator(model, kind="martingale", ax=ax)
+    assert_allclose(display.y, model.residuals("martingale"))
+    error = 4.5 * np.sqrt(2 * 0.25 / 1000)
+    assert display.censored.mean() == pytest.approx(np.mean(other < disease), abs=error)
+    display = ResidualDisplay.from_estimator(model, kind="cox_snell", ax=ax)
+    assert np.median(np.abs(display.x - display.y)) < 0.1
