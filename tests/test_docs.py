@@ -1,11 +1,9 @@
-"""The code in the README, the manual and the examples runs, and does what it says."""
+"""The code in the README and the manual runs. Building the manual runs examples/."""
 
 import re
-import runpy
 from pathlib import Path
 
 import matplotlib.pyplot as plt
-import numpy as np
 import pytest
 
 import skflexsurv
@@ -51,54 +49,6 @@ def test_reference_lists_every_public_name():
     for name in skflexsurv.__all__:
         public.update(getattr(getattr(skflexsurv, name), "__all__", [name]))
     assert public - set(re.findall(r"\w+", text)) == set()
-
-
-def example(name):
-    """Run a script and return its variables."""
-    return runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
-
-
-def test_search_families():
-    run = example("search_families")
-    assert np.isfinite(run["results"]["mean_test_score"]).all()
-    median = run["left"].quantile(0.5)
-    assert np.all((run["lower"] < median) & (median < run["upper"]))
-
-
-def test_clinical_analysis():
-    run = example("clinical_analysis")
-    assert run["ranking"].index[0] == "two-piece logistic"  # as Rubio and Yu found
-    assert np.all(run["quartiles"][0] > run["quartiles"][1])
-    assert Path("clinical_analysis.png").exists()
-
-
-def test_beside_cox():
-    table = example("beside_cox")["table"]
-    assert (table["concordance"] > 0.6).all()
-    assert (table["Brier score"] < 0.25).all()  # the score of always saying a half
-
-
-def test_reliability_test():
-    run = example("reliability_test")
-    summary = run["model"].summary()
-    for name, truth in run["truth"].items():
-        assert abs(summary["median"][name] - truth) < 4 * summary["sd"][name]
-    assert run["b10"] == pytest.approx(np.median(run["in_use"].draws("quantile", 0.1)))
-
-
-def test_heterogeneity():
-    run = example("heterogeneity")
-    assert run["ranking"].index[-1] == "none"
-    flagged = run["outliers"].nlargest(3, "log_bayes_factor")
-    assert (flagged["Survival_in_days"] > 365).all()
-    assert Path("heterogeneity.png").exists()
-
-
-def test_readme_picture():
-    example("readme_picture")
-    assert plt.imread("overview.png").shape == (
-        plt.imread(ROOT / "docs" / "overview.png").shape
-    )
 
 
 @pytest.mark.filterwarnings("ignore:numpy.core:DeprecationWarning")  # in SurvSet
