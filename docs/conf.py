@@ -2,6 +2,8 @@
 
 from importlib.metadata import version as installed_version
 
+from sphinx_gallery.sorting import ExplicitOrder
+
 project = "skflexsurv"
 release = installed_version(project)
 html_theme = "furo"
@@ -26,7 +28,9 @@ sphinx_gallery_conf = {
     "examples_dirs": "../examples",
     "gallery_dirs": "analyses",
     "filename_pattern": r"\.py$",
-    "within_subsection_order": ["clinical_trial.py", "reliability.py", "churn.py"],
+    "within_subsection_order": ExplicitOrder(
+        ["clinical_trial.py", "reliability.py", "churn.py"]
+    ),
     "capture_repr": (),  # show what is printed, as a terminal would
     "download_all_examples": False,
     "write_computation_times": False,
