@@ -119,8 +119,9 @@ class Predictive(ABC):
         """
         target, usual_slope = np.log(-np.log1p(-q)), QUARTILE_RISE / self.spread
         rise = target - np.log(np.log(2))
-        guess = self.guess()[:, None, None] + rise / usual_slope
-        start = guess if start is None else np.where(start < np.inf, start, guess)
+        if start is None or np.isinf(start).any():
+            guess = self.guess()[:, None, None] + rise / usual_slope
+            start = guess if start is None else np.where(start < np.inf, start, guess)
         cured = self.log_survival(np.full((len(self), 1, 1), np.inf))
 
         def residual(u: FloatArray, rows: IntArray) -> FloatArray:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from skflexsurv._blocks import blocks
 from skflexsurv._prediction import arguments, integrals, interpolation
 from skflexsurv._prediction.distribution import BLOCK_SIZE, Accuracy, Logs, Predictive
+from skflexsurv._prediction.rows import MeanRows
 from skflexsurv._threads import serial_blas
 from skflexsurv._typing import FloatArray, IntArray
 
@@ -71,12 +72,14 @@ def over_times(
     def at(rows: IntArray, points: FloatArray) -> FloatArray:
         return curve(distribution[rows], points)
 
+    # Where each value takes every draw, it pays to compute few that are not needed.
+    n_batches = 1 if distribution.n_draws == 1 else 6
     # The ends are far from the rest, and would spoil their interpolation.
     first, last = (u <= LOG_RANGE[0]).sum(), (u < LOG_RANGE[1]).sum()
     for start, stop in pairwise([0, first, last, len(u)]):
         if start < stop:
-            some = np.s_[start:stop]
-            interpolation.interpolate(at, test, spread, u[some], result[..., some])
+            out = result[..., start:stop]
+            interpolation.interpolate(at, test, spread, u[start:stop], out, n_batches)
     if rate:
         result -= u
     else:
@@ -153,10 +156,13 @@ def _solve(distribution: Predictive, level: float) -> FloatArray:
     central = _CENTRAL_LEVELS[0] <= level <= _CENTRAL_LEVELS[1]
     accuracy = Accuracy.QUANTILE if central else Accuracy.TAIL
     mean = distribution.mean(Accuracy.MEDIAN if level == 0.5 else accuracy)
-    q = np.full((len(mean), 1, 1), level)
-    return mean.invert(q, _TIME_TOLERANCE, *rough_quantile(distribution, level))[0][
-        :, 0, 0
-    ]
+    found, slope = rough_quantile(distribution, level)
+    rows = np.arange(len(mean))
+    if isinstance(mean, MeanRows):  # for many, the fewest draws were enough
+        rows = rows[mean.sizes > mean.posterior.fewest]
+    q = np.full((len(rows), 1, 1), level)
+    found[rows] = mean[rows].invert(q, _TIME_TOLERANCE, found[rows], slope[rows])[0]
+    return found[:, 0, 0]
 
 
 def restricted_mean(distribution: Predictive, horizon: FloatArray) -> FloatArray:

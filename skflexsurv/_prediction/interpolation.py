@@ -16,7 +16,7 @@ _FIRST_STEP = 0.3  # as a share of the spread; enough for a smooth, symmetric er
 _ERROR_PER_DIFFERENCE = 0.1
 _FROM_VALUES = np.linalg.inv(np.vander(np.arange(4)))  # to a cubic's coefficients
 _LARGEST_LOG = 750.0  # replaces an infinite logarithm, and has the same exponential
-_SURVIVAL_TOLERANCE = 6e-4
+_SURVIVAL_TOLERANCE = 1e-3  # half of what is promised
 _RELATIVE_TOLERANCE = 0.02  # in the cumulative hazard, which matters in the tails
 _HAZARD_TOLERANCE = 0.002  # relative
 _BAND_TOLERANCE = 0.009  # of a band's width: about the Monte Carlo error of its edges
@@ -48,11 +48,12 @@ def _slack(edges: FloatArray) -> FloatArray:
 
 def rough_cumulative_hazard(known: FloatArray) -> BoolArray:
     """Test a log cumulative hazard."""
-    absolute: FloatArray | float = _SURVIVAL_TOLERANCE
-    if len(known) == 2:
-        absolute = np.maximum(absolute, _slack(np.exp(-np.exp(known))))
     steepest = _least_extreme(known)
     relative = _RELATIVE_TOLERANCE * np.maximum(np.abs(steepest) - 9, 1)
+    absolute: FloatArray | float = _SURVIVAL_TOLERANCE
+    if len(known) == 2:  # no coreset takes half of a band's allowance
+        absolute = np.maximum(1.5 * absolute, _slack(np.exp(-np.exp(known))))
+        relative = np.maximum(relative, 3 * _slack(known))
     # An error in log H moves survival by H S times as much.
     absolute = absolute * np.exp(np.exp(steepest) - steepest)
     return _error(known) > np.minimum(absolute, relative)
@@ -84,6 +85,7 @@ def interpolate(
     spread: float,
     u: FloatArray,
     out: FloatArray,
+    n_batches: int,
 ) -> None:
     """Fill ``out``, of shape (layers, rows, points), with logarithms at sorted ``u``.
 
@@ -92,7 +94,8 @@ def interpolate(
     """
     n_rows, span = out.shape[1], u[-1] - u[0]
     n_knots = max(np.ceil(span / (_FIRST_STEP * spread)) + 1, 6)
-    worthwhile = 0 < span < np.inf and max(n_knots, MANY_POINTS) < len(u)
+    # Refining will add to the knots.
+    worthwhile = 0 < span < np.inf and max(1.6 * n_knots, MANY_POINTS) < len(u)
     for block in blocks(n_rows, len(u), BLOCK_SIZE):
         rows = np.arange(*block.indices(n_rows))
         if not worthwhile:
@@ -110,11 +113,15 @@ def interpolate(
             position = position if last else np.arange(n_steps) + 0.5
             values = _cubic(known, position)
             rough = rough[:, position.astype(int).clip(0, n_steps - 1)]
-            if len(wanted := np.flatnonzero(rough.any(axis=0))):
-                exact = function(rows, u[0] + span / n_steps * position[wanted])
-                values[..., wanted] = np.where(
-                    rough[:, wanted], exact, values[..., wanted]
-                )
+            # A batch holds rows that are rough in much the same place.
+            order = np.argsort(rough @ position / rough.sum(axis=1).clip(1))
+            for some in np.array_split(order, n_batches):
+                if len(wanted := np.flatnonzero(rough[some].any(axis=0))):
+                    exact = function(
+                        rows[some], u[0] + span / n_steps * position[wanted]
+                    )
+                    part = np.s_[:, some[:, None], wanted]
+                    values[part] = np.where(rough[part[1:]], exact, values[part])
             if last:
                 out[:, rows] = values
                 break

@@ -6,6 +6,7 @@ that no result depends on its company.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -15,8 +16,12 @@ from skflexsurv._model.draws import Draws
 from skflexsurv._prediction import kernels
 from skflexsurv._typing import FloatArray
 
-_MANY_ROWS, _MANY_DRAWS = 2000, 320
+_USUAL_CELLS = 400  # of a table, which should stay near the cache's size
 GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over the unit interval
+
+# Some points, the entry of each (row, draw), and tables (1 or 2, entries, those
+# points).
+Lookup = tuple[slice, FloatArray, FloatArray]
 
 
 def sums(
@@ -34,91 +39,103 @@ def sums(
     """
     result = np.zeros((1 + density, len(X) if share is None else len(draws), len(u)))
     offsets = np.arange(len(draws), dtype=float) * GOLDEN % 1
-    # A table of whole curves is the quickest to read, but costly to fill on the fine
-    # grid of a density, or for an average of few rows.
-    whole = not (
-        "scale" in draws.ancillary
-        or (density and len(draws) > _MANY_DRAWS)
-        or (share is not None and len(X) < _MANY_ROWS)
-    )
-    for some in blocks(len(draws), max(len(X), 16 * len(u)), 8 * TILE_SIZE):
+    # Rounding the points, as whole curves do, would not cancel over an average's rows.
+    whole = share is None and "scale" not in draws.ancillary
+    width = max(len(X), min(len(X), _USUAL_CELLS) * len(u))
+    for some in blocks(len(draws), width, 8 * TILE_SIZE):
         part, totals = draws[some], result if share is None else result[:, some]
         location, scale, cure = kernels.predictors(part, X)
         factors = kernels.factors(scale, cure)[: 1 + density]
-        if cure is not None:
-            cured = 1 - factors[0]
-            totals[0] += (cured.sum(axis=1) if share is None else share @ cured)[
-                :, None
-            ]
         by_row = np.ones((len(X), 1)) if share is None else share[:, None]
-        weights = [(by_row * factor).ravel() for factor in factors]
+        weights = [by_row * factor for factor in factors]
+        if cure is not None:
+            cured = by_row - weights[0]
+            totals[0] += cured.sum(axis=1 if share is None else 0)[:, None]
+        grid = _Grid(part, gap / part.scale, offsets[some], density)
+        found = (
+            grid.curves(location / gap, u / gap)
+            if whole
+            else grid.points(location, scale, u)
+        )
         starts = np.arange(0, location.size + 1, len(part), dtype=np.int32)
-        for points, entry, tables in _tables(
-            part, location, scale, u, density, gap, offsets[some], whole
-        ):
-            index = entry.ravel().astype(np.int32 if share is None else np.intp)
+        for points, entries, tables in found:
+            index = entries.astype(np.int32 if share is None else np.intp)
             for total, table, weight in zip(totals, tables, weights, strict=True):
-                flat = table.reshape(-1, table.shape[2])
                 if share is None:
-                    picks = csr_array((weight, index, starts), (len(X), len(flat)))
-                    total[:, points] += picks @ flat
-                elif whole:
-                    mass = np.bincount(index, weight, len(flat)).reshape(len(part), -1)
-                    total[:, points] += np.einsum("dc,dcp->dp", mass, table)
+                    picks = weight.ravel(), index.ravel(), starts
+                    total[:, points] += csr_array(picks, (len(X), len(table))) @ table
                 else:
-                    picked = weight[:, None] * flat.take(index, axis=0, mode="clip")
-                    total[:, points] += picked.reshape(*entry.shape, -1).sum(axis=0)
+                    picked = table.take(index, axis=0, mode="clip")
+                    total[:, points] += np.einsum("rdp,rd->dp", picked, weight)
     return result
 
 
-def _tables(
-    draws: Draws,
-    location: FloatArray,
-    scale: FloatArray,
-    u: FloatArray,
-    density: bool,
-    gap: float,
-    offset: FloatArray,
-    whole_curves: bool,
-) -> Iterator[tuple[slice, np.ndarray, FloatArray]]:
-    """Yield some points, each (row, draw)'s entry there, and the tables.
+@dataclass
+class _Grid:
+    """For each draw, the standardised errors z = (cell + offset) · step."""
 
-    Those have shape (1 or 2, draws, cells, points); an entry counts draws × cells.
-    """
-    step, each = gap / draws.scale, np.arange(len(draws))
+    draws: Draws
+    step: FloatArray
+    offset: FloatArray
+    density: bool
 
-    def tabulate(z: FloatArray) -> FloatArray:
-        tables = np.empty((1 + density, len(draws), *z.shape[:2]))
-        for cells in blocks(len(z), z[0].size):
-            terms = kernels.terms(draws.errors, z[cells], density)
-            tables[:, :, cells] = np.moveaxis(np.array(terms), -1, 1)
-        return tables
+    def _tabulate(self, cells: FloatArray) -> FloatArray:
+        """Turn cells (n, points, draws) into tables (1 or 2, draws · n, points)."""
+        n, n_points, n_draws = cells.shape
+        tables = np.empty((1 + self.density, n_draws, n, n_points))
+        for some in blocks(n, n_points * n_draws):
+            z = (cells[some] + self.offset) * self.step
+            for table, term in zip(
+                tables, kernels.terms(self.draws.errors, z, self.density), strict=True
+            ):
+                table[:, some] = np.moveaxis(term, -1, 0)
+        return tables.reshape(len(tables), -1, n_points)
 
-    own_cells = np.arange(len(location))[:, None] + len(location) * each
-    if whole_curves:  # rows differ in location alone, and a cell is one location
-        cell = np.rint(location * (1 / gap) - offset)
-        first, n_cells = cell.min(axis=0), np.ptp(cell, axis=0).max() + 1
-        entry = own_cells
-        if n_cells < len(cell):
-            entry = cell + (n_cells * each - first)
-            cell = first + np.arange(n_cells)[:, None]
-        yield (
-            np.s_[:],
-            entry,
-            tabulate((u[:, None] / gap - offset - cell[:, None]) * step),
+    def _starts(self, n_cells: float) -> FloatArray:
+        return n_cells * np.arange(len(self.draws), dtype=float)
+
+    def curves(self, location: FloatArray, u: FloatArray) -> Iterator[Lookup]:
+        """Tabulate whole curves, for rows that share a scale; arguments are in gaps."""
+        # A point lies at a whole number + 2 offsets, and a location at one + 1 offset.
+        point, cell = (
+            np.rint(u[:, None] - 2 * self.offset),
+            np.rint(location - self.offset),
         )
-        return
-    # A cell is one standardised error, at slope * u + shift.
-    slope = 1 / (scale * step)
-    shift = offset - location * slope
-    first = np.floor((slope * u.min() + shift).min(axis=0)) - 1
-    n_cells = np.ceil((slope * u.max() + shift - first).max()) + 1
-    if not n_cells < len(shift) * len(u) / 4:
-        for points in blocks(len(u), shift.size):
-            cell = np.floor(slope[:, None] * u[points, None] + shift[:, None])
-            yield points, own_cells, tabulate((cell + 0.5 - offset) * step)
-        return
-    tables = tabulate((first + np.arange(n_cells)[:, None, None] + 0.5 - offset) * step)
-    shift += n_cells * each - first
-    for k, point in enumerate(u):
-        yield np.s_[k : k + 1], point * slope + shift, tables
+        first = cell.min(axis=0)
+        n_cells = (cell.max(axis=0) - first).max() + 1
+        entries = np.arange(len(cell))[:, None] + self._starts(len(cell))
+        if n_cells < len(cell):
+            entries = cell + (self._starts(n_cells) - first)
+            cell = first + np.arange(n_cells)[:, None]
+        # The curves are all stretches of one, which may be the shorter to compute.
+        lowest = point.min(axis=0) - cell.max(axis=0)
+        length = np.ptp(point, axis=0).max() + n_cells
+        if length < len(cell) * len(u) / 2:
+            line = self._tabulate(lowest + np.arange(length)[:, None, None])
+            ahead, back = (
+                np.array(v.T, np.intp, order="C")
+                for v in (point + self._starts(length) - lowest, cell)
+            )
+            index = (ahead[:, None] - back[..., None]).reshape(-1, len(u))
+            yield np.s_[:], entries, line[..., 0].take(index, axis=1, mode="clip")
+        else:
+            yield np.s_[:], entries, self._tabulate(point - cell[:, None])
+
+    def points(
+        self, location: FloatArray, scale: FloatArray, u: FloatArray
+    ) -> Iterator[Lookup]:
+        """Tabulate single errors; a point's cell is the floor of slope · u + shift."""
+        slope = 1 / (scale * self.step)
+        shift = 0.5 - self.offset - location * slope
+        first = np.floor((slope * u.min() + shift).min(axis=0)) - 1
+        n_cells = np.ceil((slope * u.max() + shift - first).max()) + 1
+        if n_cells < len(shift) * len(u) / 4:
+            tables = self._tabulate(first + np.arange(n_cells)[:, None, None])
+            shift += self._starts(n_cells) - first
+            for k, point in enumerate(u):
+                yield np.s_[k : k + 1], point * slope + shift, tables
+        else:
+            entries = np.arange(len(shift))[:, None] + self._starts(len(shift))
+            for some in blocks(len(u), shift.size):
+                cells = np.floor(slope[:, None] * u[some, None] + shift[:, None])
+                yield some, entries, self._tabulate(cells)

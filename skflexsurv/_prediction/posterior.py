@@ -71,18 +71,24 @@ class Posterior:
         self.sizes = self._worthwhile(_SIZES)
         self._chosen: dict[tuple[int, Accuracy], int] = {}
 
+        median = median_error(few)
         # The posterior mean, as one draw whose location is the median.
-        self.typical = _mean_parameters(self.draws, np.median(median_error(few)))
+        self.typical = _mean_parameters(self.draws, np.median(median))
         # As in least squares, a typical row's distance is √columns times the sd of the
-        # centre's location, given the error's parameters.
+        # centre's median, given the error's parameters.
         others = centred(np.vstack([np.log(few.scale), np.arcsinh(few.shapes)])).T
         location = centred(
-            few.intercept + common_effect(few) + centre[None] @ few.coef
+            few.intercept + median + common_effect(few) + centre[None] @ few.coef
         )[0]
         location -= others @ np.linalg.lstsq(others, location)[0]
         n_columns = self._slopes.any(axis=1).sum() if self.sizes else 0
         self._usual = location.std() * np.sqrt(n_columns)
         self._edges = self._usual * _BIN_RATIO ** np.arange(1, _N_BINS + 1)
+
+    @property
+    def fewest(self) -> int:
+        """The size of the smallest coreset, or of the draws if there is none."""
+        return min(self.sizes, default=len(self.draws))
 
     def _worthwhile(self, sizes: tuple[int, ...]) -> list[int]:
         compressible = len(self.centre) * _MIN_DRAWS_PER_COLUMN <= len(self.draws)
@@ -128,7 +134,7 @@ class Posterior:
     def sizes_for(self, distance: FloatArray, accuracy: Accuracy) -> IntArray:
         """Return the fewest parameter vectors that serve each row."""
         if accuracy is Accuracy.ROUGH or not self.sizes:
-            return np.full(len(distance), min(self.sizes, default=len(self.draws)))
+            return np.full(len(distance), self.fewest)
         if accuracy is Accuracy.MEDIAN and "cure" not in self.draws.ancillary:
             accuracy = Accuracy.SURVIVAL
         bins, sizes = self._edges.searchsorted(distance), np.zeros(_N_BINS + 1, int)

@@ -32,8 +32,8 @@ _GAP = 1 / 2048
 _WIDEST_GAP = 1 / 48  # its bias, of gap² / 24 times the curvature, must not matter
 _MANY_ROWS = 100  # an average of fewer distinct rows is quick without approximations
 # Rows this close, over the spread, are averaged as one; the bias is half its square.
-_MERGED_DISTANCE = 0.035
-_MIN_BLOCK_WIDTH = 128  # blocks have at most 8,192 rows, however few the columns
+_MERGED_DISTANCE = 0.04
+_MIN_BLOCK_WIDTH = 64  # blocks have at most 16,384 rows, however few the columns
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,9 @@ class Rows(Predictive):
         for posterior, rows in self._by_posterior():
             sizes[rows] = posterior.sizes_for(self.distance[rows], accuracy)
         # A hazard must follow the errors' steeper side.
-        width = self.posterior.short_side if accuracy is Accuracy.HAZARD else 1.0
+        width = (
+            min(2 * self.posterior.short_side, 1) if accuracy is Accuracy.HAZARD else 1
+        )
         return MeanRows(
             self.posterior, self.X, self.distance, None, sizes, tabulate * width
         )
@@ -130,13 +132,15 @@ class Rows(Predictive):
     def evaluate(self, u: FloatArray, hazard: bool = False) -> Logs:
         logs = list(self._empty_logs(u.shape[:2], hazard))
         finite = np.isfinite(u)
-        inner = u if finite.all() else np.where(finite, u, self.guess()[:, None, None])
+        inner = u
+        if finite.any() and not finite.all():
+            inner = np.where(finite, u, self.guess()[:, None, None])
         for rows, draws, X in self._blocks():
             if finite[rows].any():
                 found = self._finite(draws, X, inner[rows], hazard)
                 for values, part in zip(logs, found, strict=True):
                     values[rows] = part
-            if inner is not u:
+            if not finite[rows].all():
                 ends = np.where(u[rows] > 0, self._log_cured(draws, X), 0)
                 logs[0][rows] = np.where(finite[rows], logs[0][rows], ends)
         return logs
@@ -190,7 +194,8 @@ class Rows(Predictive):
     def average_rows(self, share: FloatArray, u: FloatArray, hazard: bool) -> Logs:
         if len(self) < _MANY_ROWS or u.shape[1] > 1 or self.n_draws == 1:
             return super().average_rows(share, u, hazard)
-        finite, gap = np.isfinite(u[:, 0]), self._gap(1 / np.sum(share**2))
+        # Twice the usual noise is still small beside the spread of the draws.
+        finite, gap = np.isfinite(u[:, 0]), self._gap(4 / np.sum(share**2))
         gap *= self.posterior.short_side if hazard else 1
         means = np.zeros((1 + hazard, len(u), self.n_draws))
         for rows, draws, X in self._blocks() if finite.any() else ():

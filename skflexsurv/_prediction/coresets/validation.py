@@ -124,12 +124,15 @@ class Check(NamedTuple):
     prepare: Callable[[Draws, FloatArray, FloatArray, float], Excess]
     levels: FloatArray  # of the quantiles at which to compare
     reach: float  # the distance, over the spread, beyond which hardly a coreset passes
-    sizes: tuple[int, ...] = (16, 64, 128, 320, 640, 1024, 4096)
+    sizes: tuple[int, ...] = (16, 64, 128, 256, 1024, 4096)
 
 
 CHECKS = {
     Accuracy.SURVIVAL: Check(
-        _survival, _staggered(0.02, 0.1, 0.25, 0.42, 0.58, 0.75, 0.9, 0.98), 0.8
+        _survival,
+        _staggered(0.02, 0.1, 0.25, 0.42, 0.58, 0.75, 0.9, 0.98),
+        0.8,
+        (16, 64, 128, 256, 320, 640, 1024, 4096),
     ),
     Accuracy.HAZARD: Check(
         _hazard,
