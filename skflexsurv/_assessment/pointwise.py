@@ -16,6 +16,7 @@ from skflexsurv._blocks import log_mean_exp
 from skflexsurv._data.observations import Observations
 from skflexsurv._model.draws import Draws
 from skflexsurv._model.problem import Fit
+from skflexsurv._sampling import diagnostics
 from skflexsurv._typing import FloatArray
 
 # Smoothing changes only the largest importance ratios. It is skipped where none is
@@ -98,7 +99,7 @@ def _statistics(
         log_numerator[partial] = log_mean_exp((log_likelihood - removed)[partial])
     log_cpo = log_numerator + least + np.log(largest_ratio)
 
-    pareto_k = _tail_shape(ratios)
+    pareto_k = diagnostics.pareto_k(ratios)
     heavy = largest_ratio > SMOOTHING_THRESHOLD
     if sampled and heavy.any() and n_draws >= _FEWEST_DRAWS:
         from arviz_stats.base import array_stats  # slow to import
@@ -113,19 +114,3 @@ def _statistics(
     )
     doubtful = heavy | (pareto_k > _RELIABLE_K)
     return np.column_stack([*rows, np.where(doubtful, np.inf, variance)])
-
-
-def _tail_shape(ratios: FloatArray) -> FloatArray:
-    """Estimate each row's Pareto shape, reordering ``ratios``; NaN without a tail.
-
-    The tail and the shrinkage towards 0.5 are those of PSIS (Vehtari et al., 2024),
-    but the fit is by probability-weighted moments (Hosking and Wallis, 1987), which
-    needs no search.
-    """
-    n_draws = ratios.shape[1]
-    size = int(min(3 * np.sqrt(n_draws), n_draws / 5))
-    ratios.partition(n_draws - size - 1, axis=1)
-    excess = np.sort(ratios[:, n_draws - size :], axis=1) - ratios[:, [-size - 1]]
-    total = excess.sum(axis=1)
-    shape = 2 - total / (total - 2 * excess @ np.linspace(1, 0, size))
-    return (size * shape + 10 * 0.5) / (size + 10)

@@ -83,12 +83,13 @@ class LogPosterior:
 
     @property
     def is_location_scale(self) -> bool:
-        """Whether rows matter through their residuals alone, under default priors."""
+        """Whether rows matter through their residuals alone, under unbent priors."""
         problem = self.problem
-        bounded = any(prior.is_bent for prior in problem.model.priors.values())
-        given = problem.priors or problem.coef_priors or bounded
+        priors = [*problem.model.priors.values(), *problem.priors.values()]
+        priors += problem.coef_priors.get("coef", {}).values()
+        bent = any(prior.is_bent for prior in priors)
         background = problem.observations.background_hazard is not None
-        return not (problem.ancillary or problem.n_groups or given or background)
+        return not (problem.ancillary or problem.n_groups or bent or background)
 
     @property
     def has_information(self) -> bool:
@@ -110,7 +111,7 @@ class LogPosterior:
         spread = np.sqrt(max(squares, 1e-16 * products[0, 0]) / gram[0, 0])
         self._set_unit(model.fixed_scale or max(spread, model.prior_scale / 2) or 1.0)
 
-        prior = self._coefficients["coef"]
+        prior = self.coefficients["coef"]
         penalty, mean = np.r_[0, prior.precision], self.unit * np.r_[0, prior.mean]
         fit = lstsq(gram + np.diag(penalty), moments + penalty * mean)[0][:, None]
         free, scale = np.zeros((self.n_shapes, 1)), np.array([self.unit])
@@ -155,14 +156,14 @@ class LogPosterior:
             "coef": (problem.design, None if prior is None else prior.coef_sd, unit),
             **{f"{name}_coef": (*own, 1.0) for name, own in problem.ancillary.items()},
         }
-        self._coefficients = {
+        self.coefficients = {
             name: Coefficients(
                 design, sd, problem.coef_priors.get(name, {}), length, self.n_events
             )
             for name, (design, sd, length) in predictors.items()
             if name in self._rows
         }
-        self.coef_precision = self._coefficients["coef"].precision
+        self.coef_precision = self.coefficients["coef"].precision
 
     # The density.
 
@@ -185,7 +186,7 @@ class LogPosterior:
         coefs, log_prior = {}, np.zeros(points.shape[1])
         inputs = np.zeros((self.n_scalars + 2, points.shape[1]))
         inputs[: self.n_scalars] = points[: self.n_scalars]
-        for name, coefficients in self._coefficients.items():
+        for name, coefficients in self.coefficients.items():
             coefs[name], log_density = coefficients(points[self._rows[name]])
             log_prior += log_density
             inputs[-3:] += self._links(name) @ coefs[name]
@@ -197,7 +198,7 @@ class LogPosterior:
         They move the centre to the columns' means, and give the distance from there
         to the intercept, of the location and of the cure, on which users put priors.
         """
-        own = self._coefficients[name]
+        own = self.coefficients[name]
         links = np.zeros((3, own.size))
         if name == "coef":
             links[:2] = -self.event_mean / self.unit, own.at_means / self.unit
@@ -303,7 +304,7 @@ class LogPosterior:
         by_input = (by_input + log_prior[1:] - log_prior[0]) / STEP
 
         coordinates[: self.n_scalars] = by_input[: self.n_scalars]
-        for name, coefficients in self._coefficients.items():
+        for name, coefficients in self.coefficients.items():
             own, slopes = slopes[: coefficients.size], slopes[coefficients.size :]
             own = own / (STEP * coefficients.unit) + self._links(name).T @ by_input[-3:]
             rows = self._rows[name]
@@ -329,7 +330,7 @@ class LogPosterior:
         table = np.zeros((len(sizes), len(varied) + 1, sizes.shape[1]))
         table[varied, np.arange(len(varied)) + 1] = sizes[varied]
         scalar_of = {"coef": 0, "scale_coef": 1, "cure_coef": 2}
-        variant_of = {k: 1 + varied.index(scalar_of[k]) for k in self._coefficients}
+        variant_of = {k: 1 + varied.index(scalar_of[k]) for k in self.coefficients}
         return varied, sizes[varied], Steps(*table[:4], table[4:], variant_of)  # type: ignore[call-arg]
 
     def location_information(
@@ -379,7 +380,7 @@ class LogPosterior:
             effects = self.likelihood.draw_effects(own, problem.n_groups, rng)
             draws = replace(draws, groups=GroupEffects(draws.groups.sd, effects))
         if prior is not None and (~design.aliased).sum() > design.rank:
-            unseen = self._coefficients["coef"].unseen(prior.coef_sd, len(draws), rng)
+            unseen = self.coefficients["coef"].unseen(prior.coef_sd, len(draws), rng)
             intercept = draws.intercept - design.mean @ unseen
             draws = replace(draws, intercept=intercept, coef=draws.coef + unseen)
         return draws
@@ -387,7 +388,7 @@ class LogPosterior:
     def points(self, draws: Draws) -> FloatArray:
         """Invert `draws`; roughly, where a given prior bends a scalar."""
         design, rows = self.problem.design, self._rows
-        coef = self._coefficients["coef"].on_axes(draws.coef)
+        coef = self.coefficients["coef"].on_axes(draws.coef)
         intercept = draws.intercept + design.mean @ draws.coef - self.offset
         free = draws.model.unconstrain(draws.shapes, draws.scale)
         cure = None
@@ -397,7 +398,7 @@ class LogPosterior:
             )[0]
         points = self.locate(free, draws.scale, intercept, coef, cure)
         for name, predictor in draws.ancillary.items():
-            if own := self._coefficients.get(f"{name}_coef"):
+            if own := self.coefficients.get(f"{name}_coef"):
                 coef = np.zeros((len(own.design.mean), len(draws)))
                 coef[predictor.columns] = predictor.coef
                 points[rows[f"{name}_coef"]] = own.free(own.on_axes(coef))
@@ -424,5 +425,5 @@ class LogPosterior:
             points[rows["log_spread"]] = np.log(scale / self.unit) + log_sd
         centre = intercept + scale * mean + self.event_mean @ coef
         points[rows["centre"]] = centre / self.unit
-        points[rows["coef"]] = self._coefficients["coef"].free(coef)
+        points[rows["coef"]] = self.coefficients["coef"].free(coef)
         return points

@@ -37,10 +37,11 @@ def pareto_k(ratios: FloatArray) -> FloatArray:
     size = int(min(3 * np.sqrt(n), n / 5))
     ratios.partition(n - size - 1, axis=1)
     x = np.sort(ratios[:, n - size :], axis=1) - ratios[:, [-size - 1]]
-    count = 30 + math.isqrt(size)
+    count, top = 30 + math.isqrt(size), x[:, -1:]
     b = 1 - np.sqrt(count / (np.arange(count) + 0.5))
-    b = b / (3 * x[:, [int(size / 4 + 0.5) - 1]]) + 1 / x[:, -1:]
-    k = np.column_stack([np.log1p(-at[:, None] * x).mean(axis=1) for at in b.T])
+    b = b / (3 * x[:, [int(size / 4 + 0.5) - 1]]) + 1 / top
+    terms = (-b * top).astype("f4")[..., None] * (x / top).astype("f4")[:, None]
+    k = np.log1p(terms, out=terms).mean(axis=2)
     b = np.vecdot(b, softmax(size * (np.log(-b / k) - k), axis=1))
     return (np.log1p(-b[:, None] * x).sum(axis=1) + 10 * 0.5) / (size + 10)
 

@@ -19,11 +19,13 @@ from skflexsurv._sampling.target import Grid, Normal, Target
 # Efficiencies, in ESS for each proposal.
 _LIGHT_TAILS = 0.6  # the Laplace approximation reaches this unless a tail is long
 _ELLIPTICAL = 0.35  # and this, in many dimensions, unless it is far from the target
-_REVEALING = 0.2  # below this, the weights that would reveal a missed tail are too rare
+_WELL_FITTED = 0.5  # refitted proposals that reached less missed up to 10% of the mass
 _THIN_REGION = 0.15  # a grid that predicts less has found mass that is hard to hit
 _HOPELESS = 0.03  # chains do better
 
 _FEW_COORDINATES = 2  # beside the scalars; with so few, proposals find a thin region
+_WIDENING = 5.0  # where proposals failed; chains from within missed a third of the mass
+_DIFFUSE_SD = 3.0  # covers coordinates that are of order 1 before the data are seen
 _CAP = 100  # proposals for each draw, where no chains may follow
 _OTHER_MODES = "there may be another mode"
 
@@ -74,8 +76,9 @@ def _adaptive_importance(attempt: Attempt) -> Sample | str:
         return _OTHER_MODES
     target = attempt.laplace.target
     many = target.dimension - target.n_scalars > _FEW_COORDINATES
-    # In many dimensions, refits cannot even follow the tail towards a boundary.
-    plan = Plan(_REVEALING, 2 if target.is_wide else int(many), explore=True)
+    plan = Plan(_WELL_FITTED, int(many), explore=True)
+    if target.is_wide:  # refits cannot even follow the tail towards a boundary
+        plan = Plan(_ELLIPTICAL, 2, explore=True)
     return importance_sample(attempt.laplace, plan, attempt.goal, attempt.rng)[0]
 
 
@@ -88,9 +91,12 @@ def _importance_to_the_cap(attempt: Attempt) -> Sample:
 
 
 def _tempered_chains(attempt: Attempt) -> Sample:
-    diffuse, awkward = attempt.other_modes, bool(attempt.route)
-    chains = start_by_tempering(attempt.laplace, diffuse, awkward, attempt.rng)
-    return run_chains(chains, attempt.goal)
+    laplace = attempt.laplace
+    awkward = attempt.route and not laplace.target.is_wide
+    widening = np.full(laplace.target.dimension, _WIDENING if awkward else 1.0)
+    if attempt.other_modes:
+        widening = np.maximum(widening, _DIFFUSE_SD / laplace.normal.factor.diagonal())
+    return run_chains(start_by_tempering(laplace, widening, attempt.rng), attempt.goal)
 
 
 STAGES: dict[str, dict[str, Callable[[Attempt], Sample | str]]] = {

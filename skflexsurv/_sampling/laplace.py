@@ -40,11 +40,11 @@ class Laplace(Standardised):
 
 def approximate(target: Target) -> Normal:
     """Alternate a rough maximisation with a new Hessian, until both settle."""
-    normal, rounds = _first_guess(target), 0
+    normal, rounds = first_guess(target, target.start), 0
     while rounds < _MOST_ROUNDS:
         point, factor = climb(target.search_objective, normal), normal.factor
         if target.rescale(point):
-            normal, rounds = _first_guess(target), 0
+            normal, rounds = first_guess(target, target.start), 0
             continue
         matrix, slope = target.curvature(target.search_objective, Normal(point, factor))
         change, axes = np.linalg.eigh(np.nan_to_num(factor.T @ matrix @ factor))
@@ -63,11 +63,11 @@ def approximate(target: Target) -> Normal:
     return normal
 
 
-def _first_guess(target: Target) -> Normal:
+def first_guess(target: Target, start: FloatArray) -> Normal:
     """Hold the curved coordinates at first: from far off, they would run to a limit."""
     factor = np.diag(target.start_sd)
     held = factor * (np.arange(target.dimension) >= target.n_curved)
-    return Normal(climb(target.with_gradient, Normal(target.start, held), 3), factor)
+    return Normal(climb(target.with_gradient, Normal(start, held), 3), factor)
 
 
 def climb(objective: Objective, start: Normal, slope: float = 0.1) -> FloatArray:

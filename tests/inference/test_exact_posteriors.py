@@ -10,6 +10,8 @@ from skflexsurv import (
     RMWAFTRegressor,
     make_target,
 )
+from skflexsurv._model.posterior import LogPosterior
+from skflexsurv._progress import Progress
 from skflexsurv._sampling import driver
 from skflexsurv.datasets import make_two_piece_survival
 from skflexsurv.families import StudentT
@@ -214,3 +216,53 @@ def test_hard_simulated_data_reach_the_ess_and_cover_the_truth(n, p, skew, seed)
     draws = stacked(model, ["coef"])
     assert np.abs((draws.mean(axis=0) - coef) / draws.std(axis=0)).max() < 4.5
     assert abs(skew) < 0.9 or model.skew_ * skew > 0.9
+
+
+@pytest.mark.parametrize(
+    "prior", [stats.cauchy(0, 0.001), stats.t(3, 0, 2), stats.norm(0.1, 0.05)]
+)
+def test_a_given_prior_reweights_the_flat_posterior_even_into_two_modes(prior):
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(2, 100))
+    noise -= np.polyval(np.polyfit(x, noise, 1), x)
+    y = 0.38 * x + noise
+    model = BayesianTwoPieceRegressor(
+        family="normal", skew=0.0, priors={"coef": prior}, random_state=0
+    )
+    flat = stats.t(98, 0.38, noise.std() / x.std() / np.sqrt(98))
+    levels = np.linspace(0, 1, 200_001)[1:-1]
+    values = np.union1d(prior.ppf(levels), flat.ppf(levels[::20]))
+    mass = np.cumsum(flat.pdf(values) * prior.pdf(values) * np.gradient(values))
+    quantiles = np.interp(LEVELS, mass / mass[-1], values)
+    if prior.dist.name == "cauchy":
+        assert abs(quantiles[1]) < 0.01 < 0.2 < quantiles[3], "the case has one mode"
+    assert_levels(stacked(model.fit(x[:, None], y), ["coef"]), quantiles[:, None])
+
+
+@pytest.mark.slow
+@np.errstate(all="ignore")
+def test_the_ridge_of_a_cure_model_with_short_follow_up_matches_brute_force():
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(400, 2))
+    X[:, 0] = X[:, 0] > 0
+    time = np.exp(X @ [0.5, -0.3] + 0.7 * np.log(rng.exponential(size=400)))
+    time[rng.random(400) < special.expit(X @ [1, 0.5] - 0.8)] = np.inf
+    end = rng.uniform(0.3, 1, 400)
+    y = make_target(time=np.minimum(time, end), event=time < end)
+    fit = RMWAFTRegressor(mixing="none", cure="all", random_state=0).fit(X, y)._fit
+
+    # Plain importance sampling, from a t that is far wider than the draws.
+    posterior = LogPosterior(fit.problem, None, Progress())
+    points = posterior.points(fit.draws)
+    wide = stats.multivariate_t(points.mean(axis=1), 1.5 * np.cov(points), df=3)
+    proposals = wide.rvs(1_500_000, rng)
+    log_weight = posterior(proposals.T) - wide.logpdf(proposals)
+    weight = special.softmax(log_weight)
+    ess = 1 / (weight @ weight)
+    assert ess > 3000
+    quantiles = np.quantile(
+        proposals, LEVELS, axis=0, weights=weight, method="inverted_cdf"
+    )
+    assert_levels(points.T, quantiles, ess)
+    gap = fit.log_marginal_likelihood - special.logsumexp(log_weight, b=1 / len(weight))
+    assert abs(gap) < 4.5 * np.hypot(fit.log_marginal_likelihood_error, ess**-0.5)

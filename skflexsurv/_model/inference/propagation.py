@@ -58,12 +58,7 @@ class Propagation:
         self._columns = [*map(_midpoints, self._shards), np.eye(size, 1)]
         # Of 1 / scale: the Jacobians of the exact rows and of the linear coordinates.
         self._power = posterior.likelihood.n_exact - size
-        # The prior's mean and 1 / sd of scale × linear; zeros if it is flat.
-        self._prior_mean, self._prior_weight = np.zeros((2, size))
-        if (prior := posterior.problem.location_prior) is not None:
-            self._prior_mean[1] = posterior.offset - prior.intercept_mean
-            self._prior_weight[1] = 1 / prior.intercept_sd
-            self._prior_weight[2:] = np.sqrt(posterior.coef_precision) / posterior.unit
+        self._prior_weight, self._prior_mean = _normal_prior(posterior)
 
     def place(
         self, held: FloatArray, linear: FloatArray
@@ -217,14 +212,28 @@ class Propagation:
     def _prior(self, mean: FloatArray) -> _Expansion:
         inverse, weight = mean[:, :1], self._prior_weight
         location = mean / inverse
-        standard = weight * (location - self._prior_mean)
-        jacobian = np.diag(weight) / inverse[..., None]
-        jacobian[:, :, 0] -= weight * location / inverse
+        standard = location @ weight.T - self._prior_mean
+        jacobian = weight / inverse[..., None]
+        jacobian[:, :, 0] -= location @ weight.T / inverse
         slope = -np.vecmat(standard, jacobian)
         precision = jacobian.mT @ jacobian
         precision[:, 0] += slope / inverse
         precision[:, :, 0] += slope / inverse
         return _Expansion(-(standard**2).sum(axis=1) / 2, slope, precision, jacobian)
+
+
+def _normal_prior(posterior: LogPosterior) -> tuple[FloatArray, FloatArray]:
+    """Return W and m: the prior has ``W @ (scale × linear) - m`` near N(0, I)."""
+    problem, coef = posterior.problem, posterior.coefficients["coef"]
+    weight = np.diag(np.r_[0, 0, np.sqrt(coef.precision) / posterior.unit])
+    mean = np.r_[0, 0, -np.sqrt(coef.precision) * coef.mean]
+    if given := problem.priors.get("intercept"):
+        weight[1, 1:] = np.r_[1, -coef.at_means] / given.sd
+        mean[1] = (posterior.offset - given.median) / given.sd
+    elif prior := problem.location_prior:
+        weight[1, 1] = 1 / prior.intercept_sd
+        mean[1] = (posterior.offset - prior.intercept_mean) / prior.intercept_sd
+    return weight, mean
 
 
 def _midpoints(shard: Shard) -> FloatArray:

@@ -4,9 +4,10 @@ import numpy as np
 from scipy.linalg import qr
 
 from skflexsurv._model.draws import Draws
-from skflexsurv._model.inference.grid_search import grow
+from skflexsurv._model.inference.grid_search import DEPTH, grow
 from skflexsurv._model.inference.propagation import Propagation
 from skflexsurv._model.posterior import STEP, LogPosterior
+from skflexsurv._sampling.laplace import climb, first_guess
 from skflexsurv._sampling.target import Grid, Normal, Objective, Target, differenced
 from skflexsurv._sampling.transport.spline import weighted_quantiles
 from skflexsurv._typing import FloatArray
@@ -19,6 +20,9 @@ _INFORMATION_PER_EVENT = 0.5  # about a location, at scale 1: the families have 
 _VAGUE = 0.2  # an sd of the log spread at which 1 / scale is no longer near normal
 _WEAK = 0.5  # an sd of a row's location, in scales, over which its factor bends
 _MOST_WEAK = 24  # each costs a spline, fitted from few effective draws
+_FEW_CURED, _APART = -3, 3  # a shift in log odds; and sds between two modes
+_SHARP = 0.1  # a prior's precision, for each event, from which it can rival the data
+_HEAVY = 40  # sds between its extreme quantiles; no log-concave prior has so many
 _EDGES = np.array([0.002, 0.998])
 _THIN = 0.1  # 1 - skew² at the boundary
 _STEEP = 20  # with more coefficients, the density falls faster towards the boundary
@@ -33,12 +37,17 @@ class PosteriorTarget(Target):
         super().__init__(posterior.blocks, posterior.start, posterior.progress)
         self.posterior, self._model = posterior, posterior.problem.model
         self.n_units, self.n_events = posterior.likelihood.n_rows, posterior.n_events
-        self.cost = self.n_units * (_GROUPED_COST if posterior.problem.n_groups else 1)
+        problem = posterior.problem
+        self.cost = self.n_units * (_GROUPED_COST if problem.n_groups else 1)
+        self._proper = bool(
+            problem.location_prior or problem.priors or problem.coef_priors
+        )
         names = np.repeat([b.name for b in self.blocks], [b.size for b in self.blocks])
         self._coef = np.flatnonzero(names == "coef")
         self._location = np.r_[np.flatnonzero(names == "centre"), self._coef]
         self._spread = np.flatnonzero(names == "log_spread")
         self._shapes = np.flatnonzero(np.isin(names, self._model.shape_names))
+        self._cure = np.flatnonzero(names == "cure_intercept")
         self._skew = np.flatnonzero(names == "skew")
         self._set_start()
 
@@ -139,22 +148,56 @@ class PosteriorTarget(Target):
         return np.pad(rows, [(0, 0), (0, self.dimension - self.n_scalars - len(coef))])
 
     def may_have_other_modes(self, normal: Normal) -> bool:
-        """Look for a mode at the opposite skew, which errors with two peaks give.
+        """Look where this model is known to have them."""
+        return (
+            self._has_opposite_skew(normal)
+            or self._has_another_cure_fraction(normal)
+            or self._has_sharp_heavy_prior()
+        )
+
+    def _has_opposite_skew(self, normal: Normal) -> bool:
+        """Look for the mode across 0 that errors with two peaks give the skew.
 
         About a single mode, the density would fall four times as far to the opposite
         skew as to none.
         """
-        if not len(self._skew):
-            return False
         points = np.repeat(normal.mean[:, None], 3, axis=1)
         points[self._skew] *= [1, 0, -1]
         here, symmetric, opposite = self(points)
         return bool(here - symmetric > 2 and here - opposite < 2 * (here - symmetric))
 
+    def _has_another_cure_fraction(self, normal: Normal) -> bool:
+        """Search again from a low cure fraction, for which a long tail can make up."""
+        if not len(self._cure):
+            return False
+        if self.is_wide and normal.factor.diagonal()[self._cure] > _VAGUE:
+            return True
+        start = self.start.copy()
+        start[self._cure] += _FEW_CURED
+        start = first_guess(self, start).mean
+        other = climb(self.search_objective, Normal(start, normal.factor))
+        (here, there), _ = self.search_objective(np.column_stack([normal.mean, other]))
+        distance = np.linalg.norm(np.linalg.solve(normal.factor, other - normal.mean))
+        return bool(distance > _APART and there > here - DEPTH)
+
+    def _has_sharp_heavy_prior(self) -> bool:
+        """Look for a prior that the data can overrule, leaving a mode at its peak."""
+        problem, least = self.posterior.problem, self.n_events * _SHARP
+        given = [(problem.priors.get("intercept"), 1)]
+        given += [
+            (p, problem.design.sd[j])
+            for j, p in problem.coef_priors.get("coef", {}).items()
+        ]
+        return any(
+            (self.posterior.unit / (prior.sd * sd)) ** 2 > least
+            and np.ptp(prior.distribution.ppf([1e-6, 1 - 1e-6])) > _HEAVY * prior.sd
+            for prior, sd in given
+            if prior is not None
+        )
+
     def may_have_plateau(self, normal: Normal) -> bool:
         """Look for a scale that only its prior bounds."""
-        proper = self.posterior.problem.location_prior is not None
-        return proper and bool((normal.factor.diagonal()[self._spread] > _VAGUE).any())
+        return self._proper and any(normal.factor.diagonal()[self._spread] > _VAGUE)
 
     def boundary_distance(self, points: FloatArray, weight: FloatArray) -> float:
         """Return the short side's events for each coefficient, at the sample's edge.
@@ -182,9 +225,10 @@ class PosteriorTarget(Target):
         follows the scale.
         """
         posterior, model = self.posterior, self._model
-        proper = posterior.problem.location_prior is not None
-        held = proper and posterior.n_coef > max(self.n_events / 2, _FEW_COEFFICIENTS)
-        if not posterior.is_location_scale:
+        held = self._proper and posterior.n_coef > max(
+            self.n_events / 2, _FEW_COEFFICIENTS
+        )
+        if not posterior.is_location_scale or self._has_sharp_heavy_prior():
             return "the model offers no grid"
         shapes, _ = model.constrain(np.zeros((posterior.n_shapes, 2)), np.r_[1.0, 2.0])
         tied = np.ptp(shapes, axis=1).any() and posterior.problem.X.size < _SMALL
@@ -194,7 +238,7 @@ class PosteriorTarget(Target):
             if not isinstance(grid, str):
                 best = grid.log_density.argmax()
                 sd = np.linalg.norm(grid.root[best, 0]) / grid.mean[best, 0]
-                if not proper or sd < _VAGUE:
+                if not self._proper or sd < _VAGUE:
                     return grid
         return grow(Propagation(posterior, pinned=True), normal)
 

@@ -15,33 +15,27 @@ from skflexsurv._sampling.weights import Weighted
 from skflexsurv._typing import FloatArray
 
 _EVALUATIONS_PER_DRAW = (250, 5000)  # the cap, for many units and for few
-_FEW_DIMENSIONS = 12  # up to this, pCN moves are about as quick as Hamiltonian ones
 _MOST_PCN = 30  # moves in a sweep
 _SWEEPS = 5  # of a step in the warm-up
-_DIFFUSE_SD = 3.0  # covers coordinates that are of order 1 before the data are seen
 _TEMPERING_EFFICIENCY = 0.4
 _EXPLORING_ROUNDS = 6
 _BOLDNESS = 1.0  # bolder moves leave chains stuck at a boundary
 
 
 def start_by_tempering(
-    laplace: Laplace, diffuse: bool, awkward: bool, rng: np.random.Generator
+    laplace: Laplace, widening: FloatArray | float, rng: np.random.Generator
 ) -> Chains:
-    """Carry points from a normal to the target, by adaptive tempered SMC.
+    """Carry points from a widened normal to the target, by adaptive tempered SMC.
 
     Each step raises the target's power as far as the weights allow, refits the map,
     resamples, and moves the chains. All the points that they visit are weighted at the
-    next step (Dau and Chopin, 2022). A ``diffuse`` normal covers every mode, and the
-    weights then give each mode its share of the chains. A target is ``awkward`` if
-    proposals have failed on it, which in few dimensions shows an odd shape.
+    next step (Dau and Chopin, 2022). The weights give each mode that the normal covers
+    its share of the chains, and pCN moves then go between them.
     """
-    dimension = laplace.target.dimension
-    rough = diffuse or (awkward and dimension <= _FEW_DIMENSIONS)
-    chains = Chains(laplace, rough * min(2 * dimension, _MOST_PCN), rng)
-    count = _count(laplace.target, 200 if rough else 100)
-    if diffuse:
-        sd = np.maximum(_DIFFUSE_SD / laplace.normal.factor.diagonal(), 1)
-        chains.reference_sd = sd[:, None]
+    dimension, widened = laplace.target.dimension, bool(np.any(widening > 1))
+    chains = Chains(laplace, widened * min(2 * dimension, _MOST_PCN), rng)
+    chains.reference_sd *= np.reshape(widening, (-1, 1))
+    count = _count(laplace.target, 200 if widened else 100)
     z = chains.reference_sd * rng.standard_normal((dimension, count * _SWEEPS))
     chains.power, visited = 0.0, np.vstack([z, laplace(z)])
     while chains.power < 1:
@@ -52,10 +46,7 @@ def start_by_tempering(
         transport = Transport.fit(laplace, pool, pool.ess / 2)
         chains.start(np.repeat(z, pool.repeats(count, rng), axis=1), transport)
         visited = chains.run(_SWEEPS, tune=True).reshape(len(visited), -1)
-    _refit(chains, visited[:-1], count * _SWEEPS / 2)
-    chains.run(_SWEEPS, tune=True)
-    if rough:
-        _explore(chains)
+    _explore(chains, _EXPLORING_ROUNDS // 2 if widened else 1, _SWEEPS)
     return chains
 
 
@@ -98,7 +89,8 @@ def run_chains(chains: Chains, goal: Goal) -> Sample:
         z, points = flat[:-1], coordinates.place(flat[:-1])[0]
         distance = target.boundary_distance(points, np.full(n_draws, 1 / n_draws))
         if distance < 1 and not chains.n_pcn:
-            _explore(chains)
+            chains.n_pcn = min(2 * target.dimension, _MOST_PCN)
+            _explore(chains, _EXPLORING_ROUNDS, min(target.dimension, 20))
             kept = chains.run(total)
             continue
         shortfall = find_shortfall(target.report(points))
@@ -117,13 +109,11 @@ def run_chains(chains: Chains, goal: Goal) -> Sample:
         kept, total = kept[..., :: max(kept.shape[2] // (2 * sweeps), 1)], total + more
 
 
-def _explore(chains: Chains) -> None:
-    """Add pCN moves, and let the chains seep into a boundary's neighbourhood."""
-    dimension = chains.coordinates.target.dimension
-    chains.n_pcn = min(2 * dimension, _MOST_PCN)
-    for _ in range(_EXPLORING_ROUNDS):
-        z = chains.run(min(dimension, 20), tune=True)[:-1].reshape(dimension, -1)
-        _refit(chains, z, z.shape[1] / 10)
+def _explore(chains: Chains, rounds: int, sweeps: int) -> None:
+    """Let the chains seep into tails and boundaries, with the map following them."""
+    for _ in range(rounds):
+        z = chains.run(sweeps, tune=True)[:-1]
+        _refit(chains, z.reshape(len(z), -1), z[0].size / (4 if chains.n_pcn else 2))
 
 
 def _refit(chains: Chains, z: FloatArray, ess: float) -> None:
