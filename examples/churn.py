@@ -73,6 +73,8 @@ scores = search.cv_results_["mean_test_score"]
 print(pd.Series(scores, ["logistic", "normal", "Weibull"]).round(3))
 
 # %%
+# The two skewed families are almost tied, and both beat the Weibull.
+#
 # Look for clusters
 # -----------------
 # Quantile residuals are independent standard normals if the model is right. So a shop's
@@ -112,7 +114,7 @@ plotting.CalibrationDisplay.from_estimator(grouped, X_test, y_test, time=12, ax=
 # Store it, and use it
 # --------------------
 # Refit on everyone. The pickle holds the posterior draws, and none of the customers'
-# rows.
+# rows. ``joblib.dump`` would write it to a file.
 
 stored = pickle.dumps(grouped.fit(X, y))
 model = pickle.loads(stored)
@@ -139,6 +141,7 @@ plt.show()
 
 # sphinx_gallery_start_ignore
 # What the text concludes, checked whenever the manual is built.
+assert scores.argmin() == 2
 assert (z.abs() > 2).sum() > 8
 assert held_out["shop effects"] > held_out["plain"]
 assert abs(middle - truth) < 4 * leavers.std()
