@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,11 +17,7 @@ class _Combined(Predictive):
     parts: tuple[Predictive, ...]
 
     def __post_init__(self) -> None:
-        seeds = np.random.SeedSequence([part.seed for part in self.parts])
-        vars(self).update(
-            spread=min(part.spread for part in self.parts),
-            seed=int(seeds.generate_state(1)[0]),
-        )
+        vars(self).update(spread=min(part.spread for part in self.parts))
 
     def __len__(self) -> int:
         return len(self.parts[0])
@@ -60,7 +56,8 @@ class Mixture(_Combined):
     def __post_init__(self) -> None:
         super().__post_init__()
         n_draws = 1 if self.owner is None else len(self.owner)
-        vars(self).update(n_draws=n_draws, causes=self.parts[0].causes)
+        seed = hash((*(part.seed for part in self.parts), *self.weights)) % 2**32
+        vars(self).update(n_draws=n_draws, seed=seed, causes=self.parts[0].causes)
 
     def _owned(self) -> list[tuple[Predictive, IntArray]]:
         owned = (np.flatnonzero(self.owner == k) for k in range(len(self.parts)))
@@ -116,13 +113,18 @@ class Competing(_Combined):
     the cause that each part is. If they are None, the causes are the first part's.
     """
 
-    labels: tuple[int | None, ...]
+    labels: tuple[Any, ...]
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        own = tuple(label for label in self.labels if label is not None)
-        n_draws = self.parts[0].n_draws
-        vars(self).update(n_draws=n_draws, causes=own or self.parts[0].causes)
+        first = self.parts[0]
+        seed, causes = first.seed, first.causes  # a known hazard changes neither
+        if None not in self.labels:
+            seed, causes = (
+                hash(tuple(part.seed for part in self.parts)) % 2**32,
+                self.labels,
+            )
+        vars(self).update(n_draws=first.n_draws, seed=seed, causes=causes)
 
     def select(self, draws: IntArray) -> Self:
         return replace(self, parts=tuple(part.select(draws) for part in self.parts))

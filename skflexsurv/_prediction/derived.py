@@ -128,14 +128,11 @@ class Residual(Predictive):
         entry[~delayed] = -np.inf
         outcome = replace(observations, lower=lower, upper=upper, entry=entry)
         # A later entry already conditions on survival to `elapsed`.
-        start, never = (
-            np.where(delayed, -np.inf, self.elapsed),
-            np.full(len(self), np.inf),
-        )
+        never = np.full(len(self), np.inf)
+        start = np.where(delayed, -never, self.elapsed)
         alive = replace(observations, lower=start, upper=never, entry=-never)
-        return self.whole.log_predictive(outcome, cause) - self.whole.log_predictive(
-            alive
-        )
+        joint = self.whole.log_predictive(outcome, cause)
+        return joint - self.whole.log_predictive(alive)
 
 
 @dataclass(frozen=True)

@@ -44,8 +44,7 @@ class Predictive(ABC):
     ----------
     n_draws : int
     spread : float
-        The interquartile range of the steeper curves: the length over which they
-        change.
+        The steeper curves' interquartile range: the length over which they change.
     seed : int
         Equal for distributions whose draws come from the same fits.
     causes : tuple of int
@@ -149,9 +148,8 @@ class Predictive(ABC):
             logs = mix(self[rows].evaluate(points, hazard), share[rows])
             if total:
                 both = [np.stack(pair) for pair in zip(total, logs, strict=True)]
-                logs = mix(
-                    both, np.array([share[: rows.start].sum(), share[rows].sum()])
-                )
+                weights = np.array([share[: rows.start].sum(), share[rows].sum()])
+                logs = mix(both, weights)
             total = logs
         return total
 

@@ -56,9 +56,8 @@ def area(distribution: Predictive, start: FloatArray, end: FloatArray) -> FloatA
             v = start[some, None] + width * _NODES
             u = 2 * np.log(np.where(v > 0, v, v[:, 1:2]))  # zero has no weight
             survival = np.exp(distribution[rows].log_survival(u[..., None]))
-            fine, *highest = (_RULES * 2 * (width * v)[:, None] @ survival).swapaxes(
-                0, 1
-            )
+            weights = _RULES * 2 * (width * v)[:, None]  # dt = 2 v dv
+            fine, *highest = (weights @ survival).swapaxes(0, 1)
             # Before the first node, a fall would go unseen.
             unseen = (v[:, :1] == 0) * v[:, 1:2] ** 2 * (1 - survival[:, 1]) / 2
             # A curve falls, so the whole area is at least time × survival.

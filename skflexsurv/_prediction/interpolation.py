@@ -28,13 +28,13 @@ Test = Callable[[FloatArray], BoolArray]
 
 def _error(known: FloatArray) -> FloatArray:
     error = _ERROR_PER_DIFFERENCE * np.abs(np.diff(known, 4))
-    # An end has one difference to go by, which weighs it little and can vanish by
-    # chance.
+    # An end has one difference, which weighs it little and can vanish by chance.
     error[..., [0, -1]] = 1.5 * np.maximum(error[..., [0, -1]], error[..., [1, -2]])
     return error
 
 
 def _near(reduce: np.ufunc, values: FloatArray) -> FloatArray:
+    """Reduce the three knots in the middle of each fourth difference."""
     return reduce(reduce(values[..., 1:-3], values[..., 2:-2]), values[..., 3:-1])
 
 
@@ -90,7 +90,8 @@ def interpolate(
     """Fill ``out``, of shape (layers, rows, points), with logarithms at sorted ``u``.
 
     ``function(rows, points)`` computes them. A row's intervals are halved while any has
-    too large an estimated error, but new values are computed only inside those.
+    too large an estimated error, but new values are computed only inside those, for
+    ``n_batches`` of rows in turn.
     """
     n_rows, span = out.shape[1], u[-1] - u[0]
     n_knots = max(np.ceil(span / (_FIRST_STEP * spread)) + 1, 6)
@@ -117,9 +118,8 @@ def interpolate(
             order = np.argsort(rough @ position / rough.sum(axis=1).clip(1))
             for some in np.array_split(order, n_batches):
                 if len(wanted := np.flatnonzero(rough[some].any(axis=0))):
-                    exact = function(
-                        rows[some], u[0] + span / n_steps * position[wanted]
-                    )
+                    points = u[0] + span / n_steps * position[wanted]
+                    exact = function(rows[some], points)
                     part = np.s_[:, some[:, None], wanted]
                     values[part] = np.where(rough[part[1:]], exact, values[part])
             if last:

@@ -34,10 +34,8 @@ def _tiles(
     for rows in blocks(len(X), n_points * min(len(draws), _TILE_DRAWS)):
         values = predictors(draws, X[rows])
         for some in blocks(len(draws), len(values.location) * n_points):
-            location, scale = (
-                values.location[:, None, some],
-                values.scale[:, None, some],
-            )
+            location = values.location[:, None, some]
+            scale = values.scale[:, None, some]
             cure = None if values.cure is None else values.cure[:, None, some]
             z = (u[rows] if u.shape[2] == 1 else u[rows, :, some]) - location
             z *= 1 / scale
@@ -81,9 +79,8 @@ def _direct_sums(
         pairs = zip(terms(errors, z, density), factors(scale, cure), strict=False)
         for total, (term, weight) in zip(sums, pairs, strict=True):
             if len(weight) == 1:  # one product for all rows is much quicker
-                total[rows] += (term.reshape(-1, z.shape[2]) @ weight[0, 0]).reshape(
-                    z.shape[:2]
-                )
+                flat = term.reshape(-1, z.shape[2])
+                total[rows] += (flat @ weight[0, 0]).reshape(z.shape[:2])
             else:
                 total[rows] += np.vecdot(term, weight)
         if cure is not None:

@@ -170,13 +170,14 @@ class Posterior:
             ranks = np.linspace(0, 1, len(X)) ** 2 * (n_groups - 1)
             X = np.column_stack([X, order[ranks.round().astype(int)]])
         excess = check.prepare(draws, X, self._points(X, check.levels), self.unit)
-        needed = 0.0
+        needed, least = 0.0, np.inf
         for size in self._worthwhile(check.sizes):
             if size >= needed:
                 error = excess(self.coreset(size))
                 if error <= 1:
                     return size
-                needed = size * error  # errors fall no faster than 1 / size
+                if error < least:  # errors fall no faster than 1 / size
+                    needed, least = size * error, error
         return len(draws)
 
     def _points(self, X: FloatArray, levels: FloatArray) -> FloatArray:

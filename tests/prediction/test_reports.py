@@ -231,6 +231,8 @@ def test_background_by_row(curves):
         (curves.draws("cumulative_hazard", TIMES) + cumulative[..., None])[[3, 1]],
     )
     assert_array_equal(total([0, np.inf]), [[1, 0]] * 4)
+    excess = contrast(total, curves, "cumulative_hazard", 30)  # the draws stay paired
+    assert_allclose(excess[["lower", "upper"]], cumulative[:, [0, 0]])
     assert_array_equal(pickle.loads(pickle.dumps(total))(TIMES), total(TIMES))
 
 

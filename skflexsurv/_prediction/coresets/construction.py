@@ -16,6 +16,7 @@ from skflexsurv._typing import FloatArray
 _RELAXED_SIZES = 64, 128, 320, 640, 1280
 _MAX_RELAXED_DIMENSION = 16
 _RELAXATION_STEPS = 8
+_GUIDING_DRAWS = 8000  # more would cost more than they tell
 
 
 def median_error(draws: Draws) -> FloatArray:
@@ -118,10 +119,12 @@ class Coresets:
     def __call__(self, size: int) -> Draws:
         """Return ``size`` equally weighted parameter vectors."""
         if size not in self._made:
-            chosen = np.linspace(0, self._white.shape[1] - 1, size).astype(int)
+            n_draws = self._white.shape[1]
+            chosen = np.linspace(0, n_draws - 1, size).astype(int)
             nodes = _match_moments(self._white[:, chosen])
             if size in _RELAXED_SIZES and len(nodes) <= _MAX_RELAXED_DIMENSION:
-                nodes = _relax(nodes, self._white)
+                # An odd stride, since a new group's draws are repeats.
+                nodes = _relax(nodes, self._white[:, :: n_draws // _GUIDING_DRAWS | 1])
             self._made[size] = self._to_draws(nodes)
         return self._made[size]
 
