@@ -17,6 +17,7 @@ from skflexsurv._model.draws import Draws
 from skflexsurv._prediction import kernels
 from skflexsurv._prediction.coresets import validation
 from skflexsurv._prediction.coresets.construction import (
+    FEW_NODES,
     Coresets,
     centred,
     median_error,
@@ -131,6 +132,27 @@ class Posterior:
             distance *= np.exp(-self.typical.ancillary["scale"](X)[:, 0].clip(None, 0))
         return distance
 
+    def widened(
+        self, draws: Draws, X: FloatArray, distance: FloatArray
+    ) -> tuple[Draws, FloatArray]:
+        """Give each row its true distance, if the draws are too few to match them all.
+
+        The rows become their locations under each draw.
+        """
+        if (
+            len(draws) > min(len(self.centre), FEW_NODES)
+            or draws.ancillary
+            or draws.groups
+        ):
+            return draws, X
+        moved = X @ draws.coef - self.centre @ draws.coef
+        deviations = centred(moved)
+        moved += (
+            deviations * np.nan_to_num(distance / deviations.std(axis=1) - 1)[:, None]
+        )
+        intercept = draws.intercept + self.centre @ draws.coef
+        return replace(draws, intercept=intercept, coef=np.eye(len(draws))), moved
+
     def sizes_for(self, distance: FloatArray, accuracy: Accuracy) -> IntArray:
         """Return the fewest parameter vectors that serve each row."""
         if accuracy is Accuracy.ROUGH or not self.sizes:
@@ -173,7 +195,7 @@ class Posterior:
         needed, least = 0.0, np.inf
         for size in self._worthwhile(check.sizes):
             if size >= needed:
-                error = excess(self.coreset(size))
+                error = excess(*self.widened(self.coreset(size), X, radius[:, 0]))
                 if error <= 1:
                     return size
                 if error < least:  # errors fall no faster than 1 / size

@@ -253,11 +253,15 @@ class MeanRows(Rows):
         for posterior, rows in self._by_posterior():
             sizes = self.sizes[rows]
             for size in np.flatnonzero(np.bincount(sizes)).tolist():
-                draws = posterior.draws
-                draws = posterior.coreset(size) if size < len(draws) else draws
-                yield from self._mean_blocks(
-                    draws, rows[sizes == size], self._width(draws)
-                )
+                draws, served = posterior.draws, rows[sizes == size]
+                if size == len(draws):
+                    yield from self._mean_blocks(draws, served, self._width(draws))
+                    continue
+                draws = posterior.coreset(size)
+                for some, local, X in self._mean_blocks(
+                    draws, served, self._width(draws)
+                ):
+                    yield some, *posterior.widened(local, X, self.distance[some])
 
     def _finite(self, draws: Draws, X: FloatArray, u: FloatArray, hazard: bool) -> Logs:
         sums = None

@@ -10,6 +10,7 @@ from scipy.special import logsumexp
 from skflexsurv import BayesianTwoPieceAFT, make_target
 from skflexsurv._model.likelihood import pointwise_log_likelihood
 from skflexsurv._prediction import rows as rows_module
+from skflexsurv._prediction.distribution import Accuracy
 from tests import reference_data
 from tests.prediction.cases import (
     FAMILIES,
@@ -19,6 +20,7 @@ from tests.prediction.cases import (
     log_survival_by_draw,
     near_and_far,
     residual_quantile,
+    simulate,
 )
 
 every_case = pytest.mark.parametrize("name", [*FAMILIES, *HARD])
@@ -274,3 +276,14 @@ def test_reference_predictions(record):
         remaining = model.predict_residual_life(X.iloc[rows], elapsed, q)
         totals = np.array([lifetimes[str(time)] for time in elapsed])
         assert_allclose(remaining, totals - elapsed[:, None], rtol=0.05)
+
+
+def test_a_coreset_with_fewer_nodes_than_columns():
+    X, y = simulate(4000, 40)
+    model = BayesianTwoPieceAFT(random_state=0).fit(X, y)
+    X = np.vstack([X[:40], near_and_far(X, 5)])
+    curves, times = model.predict_survival_function(X), np.array([8.0, 20.0, 50.0])
+    expected = np.exp(log_survival(model, X, times))
+    assert_allclose(curves(times), expected, atol=0.002)
+    assert np.median(curves._distribution.mean(Accuracy.SURVIVAL).sizes) < 40
+    check_quantiles(model, X, np.zeros(len(X)), curves.quantile(LEVELS))

@@ -16,6 +16,8 @@ from skflexsurv._typing import FloatArray
 _RELAXED_SIZES = 64, 128, 320, 640, 1280
 _MAX_RELAXED_DIMENSION = 16
 _RELAXATION_STEPS = 8
+# Up to this size, a coreset with fewer nodes than dimensions is corrected row by row.
+FEW_NODES = 128
 _GUIDING_DRAWS = 8000  # more would cost more than they tell
 
 
@@ -47,12 +49,9 @@ def _match_moments(nodes: FloatArray) -> FloatArray:
 
     With fewer nodes than dimensions, they get the right total variance.
     """
-    dimension, nodes = len(nodes), centred(nodes)
-    variance, axes = np.linalg.eigh(nodes @ nodes.T / nodes.shape[1])
-    axes, variance = axes[:, variance > 1e-10], variance[variance > 1e-10]
-    return (
-        axes * np.sqrt(dimension / max(len(variance), 1) / variance) @ (axes.T @ nodes)
-    )
+    left, lengths, right = np.linalg.svd(centred(nodes), full_matrices=False)
+    kept = lengths > 1e-4
+    return np.sqrt(nodes.size / max(kept.sum(), 1)) * left[:, kept] @ right[kept]
 
 
 def _relax(nodes: FloatArray, white: FloatArray) -> FloatArray:
@@ -121,7 +120,10 @@ class Coresets:
         if size not in self._made:
             n_draws = self._white.shape[1]
             chosen = np.linspace(0, n_draws - 1, size).astype(int)
-            nodes = _match_moments(self._white[:, chosen])
+            nodes = self._white[:, chosen]
+            if size <= min(len(nodes), FEW_NODES):  # mirrored, they have no chance skew
+                nodes = np.hstack([nodes[:, ::2], -nodes[:, ::2]])
+            nodes = _match_moments(nodes)
             if size in _RELAXED_SIZES and len(nodes) <= _MAX_RELAXED_DIMENSION:
                 # An odd stride, since a new group's draws are repeats.
                 nodes = _relax(nodes, self._white[:, :: n_draws // _GUIDING_DRAWS | 1])

@@ -49,7 +49,7 @@ def _evaluate(draws: Draws, X: FloatArray, u: FloatArray, hazard: bool) -> Float
     return np.array(mean_over_draws(draws, X, u[..., None], hazard))[..., 0]
 
 
-Excess = Callable[[Draws], float]
+Excess = Callable[[Draws, FloatArray], float]
 
 
 def _survival(draws: Draws, X: FloatArray, u: FloatArray, unit: float) -> Excess:
@@ -60,7 +60,7 @@ def _survival(draws: Draws, X: FloatArray, u: FloatArray, unit: float) -> Excess
     allowed = np.full(u.shape, _SURVIVAL_TOLERANCE)
     if "cure" not in draws.ancillary:  # whose medians come from all the draws
         allowed[:, middle] = np.minimum(_TIME_TOLERANCE * density[:, 0], allowed[:, 0])
-    return lambda coreset: np.max(
+    return lambda coreset, X: np.max(
         np.abs(np.exp(_evaluate(coreset, X, u, False)[0]) - exact) / allowed
     )
 
@@ -69,7 +69,7 @@ def _hazard(draws: Draws, X: FloatArray, u: FloatArray, unit: float) -> Excess:
     """Check the hazard and the density."""
     exact = _evaluate(draws, X, u, True)
 
-    def excess(coreset: Draws) -> float:
+    def excess(coreset: Draws, X: FloatArray) -> float:
         survival, hazard = _evaluate(coreset, X, u, True) - exact
         return np.abs([hazard, hazard + survival]).max() / _HAZARD_TOLERANCE
 
@@ -104,7 +104,7 @@ def _remaining_life(
         _TIME_TOLERANCE * hazard * unit * -np.expm1(-stretch),
     )
 
-    def excess(coreset: Draws) -> float:
+    def excess(coreset: Draws, X: FloatArray) -> float:
         error = between(_evaluate(coreset, X, u, False)[0] + cumulative, 0)
         return np.abs(error / allowed)[promised].max() if promised.any() else np.inf
 
