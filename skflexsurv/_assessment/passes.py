@@ -30,7 +30,7 @@ ByVariance = Callable[[int, Callable[[Draws, IntArray], FloatArray], int], Float
 def row_statistics(
     function: BlockFunction, fit: Fit, by_variance: ByVariance, n_jobs: int | None
 ) -> FloatArray:
-    """Run `map_blocks` with stand-ins for the draws, on the rows that they serve.
+    """Run `map_blocks` with coresets for the draws, on the rows that they serve.
 
     The function's last column, a variance, decides which those are, and is dropped.
     """
@@ -44,7 +44,7 @@ def row_statistics(
 
 
 def _fewest_draws(fit: Fit, by_variance: ByVariance) -> int:
-    """Return a size of stand-in whose errors do not add up over the rows.
+    """Return a size of coreset whose errors do not add up over the rows.
 
     They do where the posterior is a curved ridge, as at the Weibull limit: matching
     the moments moves vectors off it. A sample of the rows shows that.

@@ -76,9 +76,9 @@ def _block_statistics(
 def _statistics(
     log_likelihood: FloatArray, dropped: FloatArray, sampled: bool
 ) -> FloatArray:
-    """Return the columns of `Pointwise`, and the variance that judges a stand-in.
+    """Return the columns of `Pointwise`, and the variance that judges a coreset.
 
-    A stand-in's values are not ``sampled``, so any hint of a heavy tail rejects it.
+    A coreset's values are not ``sampled``, so any hint of a heavy tail rejects it.
     """
     n_draws = log_likelihood.shape[1]
     mean = log_likelihood.mean(axis=1)

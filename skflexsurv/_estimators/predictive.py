@@ -18,6 +18,10 @@ from skflexsurv._prediction.rows import Rows
 from skflexsurv._typing import FloatArray
 
 
+def _index(X: Any) -> pd.Index | None:
+    return X.index if isinstance(X, pd.DataFrame) else None
+
+
 class _PredictionMixin:
     """What does not depend on whether the response is a time."""
 
@@ -92,15 +96,16 @@ class AFTPredictionMixin(_PredictionMixin):
     def _curves(
         self, X: FloatArray, cumulative: bool = False, index: pd.Index | None = None
     ) -> SurvivalCurves:
-        context = Context(self.unique_times_, self._earliest_time, cumulative)
+        context = Context(
+            self.unique_times_, self._earliest_time, cumulative, index is not None
+        )
         return SurvivalCurves(self._distribution(X), context, index)
 
     def _lazy_curves(
         self, X: ArrayLike | None, cumulative: bool, return_array: bool
     ) -> SurvivalCurves | FloatArray:
         # Curves are lazy, so they must not see the caller's later changes to X.
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        curves = self._curves(self._validate_rows(X).copy(), cumulative, index)
+        curves = self._curves(self._validate_rows(X).copy(), cumulative, _index(X))
         return curves(self.unique_times_) if return_array else curves
 
     def _risk(self, X: FloatArray) -> FloatArray:
@@ -178,7 +183,8 @@ class AFTPredictionMixin(_PredictionMixin):
         ndarray of shape (n_samples,) or (n_samples, n_levels)
             Times counted from ``elapsed``.
         """
-        return self._curves(self._validate_rows(X)).residual_life(elapsed).quantile(q)
+        curves = self._curves(self._validate_rows(X), index=_index(X))
+        return curves.residual_life(elapsed).quantile(q)
 
     def predict_survival_function(
         self, X: ArrayLike | None, return_array: bool = False

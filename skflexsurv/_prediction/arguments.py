@@ -55,7 +55,7 @@ def _finite(values: ArrayLike, name: str) -> FloatArray:
 def read_times(times: ArrayLike, finite: bool = False) -> FloatArray:
     """Return one time or several, from zero to infinity unless ``finite``."""
     if finite:
-        return _finite(times, "times")
+        return _finite(times, "The horizon of a restricted mean")
     return _numbers(times, "times", "zero or more", lambda t: t >= 0)
 
 

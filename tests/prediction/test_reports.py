@@ -263,6 +263,40 @@ def test_frames_and_legends_keep_the_index(index):
     )
 
 
+def test_a_series_in_another_order_is_refused():
+    X, y = fitted("logistic")[1:]
+    X = pd.DataFrame(X, columns=list("abc"))
+    model = BayesianTwoPieceAFT(n_draws=400, random_state=0).fit(X, y)
+    rows, ages = X.loc[[2, 0, 1]], pd.Series([10, 20, 30])
+    curves = pickle.loads(pickle.dumps(model.predict_survival_function(rows)))
+    for call in (
+        curves.residual_life,
+        curves.restricted_mean,
+        curves.restricted_mean_interval,
+        curves.average,
+        lambda values: curves.event_count(5, values),
+        lambda values: curves.with_background([0], values.to_frame()),
+        lambda values: model.predict_residual_life(rows, values),
+    ):
+        call(ages[rows.index])
+        with pytest.raises(ValueError, match="same index labels in different orders"):
+            call(ages)
+    # An array's rows have no labels to contradict.
+    model, X, _ = fitted("logistic")
+    found = model.predict_residual_life(X[:3], ages[::-1])
+    assert_array_equal(found, model.predict_residual_life(X[:3], [30, 20, 10]))
+
+
+def test_one_curve_takes_many_ages(curves):
+    ages = pd.Series([0, 10, 50], index=list("xyz"))
+    expected = curves[[1, 1, 1]].residual_life(ages)(TIMES)
+    for one in curves[1], curves[1:2]:
+        frame = one.residual_life(ages).to_frame(TIMES)
+        assert_array_equal(frame, expected)
+        assert frame.index.equals(ages.index)
+    assert curves.average().residual_life(ages).event_count(5).shape == (4000,)
+
+
 def test_curves_stored_by_the_first_release_load():
     data = (Path(__file__).parent / "stored" / "curves-1.pkl").read_bytes()
     for curves, expected in pickle.loads(data):

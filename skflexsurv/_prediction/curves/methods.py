@@ -101,7 +101,7 @@ class BaseCurves(UncertaintyMixin):
         -------
         ndarray of shape (n,)
         """
-        end = arguments.read_row_times(horizon, "horizon", len(self._distribution))
+        end = self._row_times(horizon, "horizon")
         return self._shaped(evaluation.restricted_mean(self._distribution, end))
 
     @numerical
@@ -111,14 +111,22 @@ class BaseCurves(UncertaintyMixin):
         Parameters
         ----------
         elapsed : float or array-like of shape (n,)
-            The time already survived.
+            The time already survived. One curve takes any number of times, and gives a
+            sequence of curves.
 
         Returns
         -------
         curves
             At time ``t`` they equal ``S(elapsed + t) / S(elapsed)``.
         """
-        so_far = arguments.read_row_times(elapsed, "elapsed", len(self._distribution))
+        if len(self._index) == 1 and (count := np.size(elapsed)) > 1:
+            index = (
+                elapsed.index
+                if isinstance(elapsed, pd.Series)
+                else pd.RangeIndex(count)
+            )
+            return self._repeated(index).residual_life(elapsed)
+        so_far = self._row_times(elapsed, "elapsed")
         return self._like(Residual.after(self._distribution, np.log(so_far)))
 
     def with_background(self, times: ArrayLike, hazards: ArrayLike) -> Self:
@@ -135,6 +143,8 @@ class BaseCurves(UncertaintyMixin):
         -------
         curves
         """
+        if np.ndim(hazards) == 2:
+            hazards = self._by_row(hazards, "hazards")
         known = KnownHazard(
             *arguments.read_background(times, hazards, len(self._distribution))
         )

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from skflexsurv._data.columns import as_weights
 from skflexsurv._prediction import evaluation
 from skflexsurv._prediction.curves import pickling
 from skflexsurv._prediction.curves.base import Context
@@ -59,6 +58,10 @@ class SurvivalCurves(BaseCurves):
     def _like(self, distribution: Predictive) -> Self:
         return type(self)(distribution, self._context, self._index)
 
+    def _repeated(self, index: pd.Index) -> Self:
+        copies = self._distribution[np.zeros(len(index), np.intp)]
+        return type(self)(copies, self._context._replace(labelled=False), index)
+
     def __len__(self) -> int:
         return len(self._distribution)
 
@@ -98,7 +101,7 @@ class SurvivalCurves(BaseCurves):
         """
         if not len(self):
             raise ValueError("There are no curves to average.")
-        weight = as_weights(sample_weight, len(self))
+        weight = self._weights(sample_weight)
         used = np.flatnonzero(weight)
         members = (
             self._distribution if len(used) == len(self) else self._distribution[used]
@@ -137,7 +140,7 @@ class SurvivalCurves(BaseCurves):
         self._distribution = pickling.from_state(state["law"])
         labels, names = state.get("index", (range(len(self)), [None]))
         self._index = pd.Index(labels).set_names(names)
-        self._context = Context(*(state[name] for name in Context._fields))
+        self._context = Context(**{k: state[k] for k in Context._fields if k in state})
 
     @numerical
     def __repr__(self) -> str:
@@ -177,6 +180,9 @@ class SurvivalCurve(BaseCurves):
 
     def _like(self, distribution: Predictive) -> Self:
         return type(self)(SurvivalCurves(distribution, self._context, self._index), 0)
+
+    def _repeated(self, index: pd.Index) -> SurvivalCurves:
+        return self._curves[self._row : self._row + 1]._repeated(index)
 
     def __call__(self, times: ArrayLike) -> Any:
         """Evaluate the curve at one time, or at a sequence of them."""

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from skflexsurv._data.columns import as_weights
 from skflexsurv._data.messages import name_rows
 from skflexsurv._prediction import arguments, by_draw, evaluation
 from skflexsurv._prediction.curves.base import Holder
@@ -66,7 +65,7 @@ class UncertaintyMixin(Holder):
         self, horizon: ArrayLike, *, level: float = 0.95
     ) -> Limits:
         """Return equal-tailed limits ``(lower, upper)`` of the restricted mean."""
-        end = arguments.read_row_times(horizon, "horizon", len(self._distribution))
+        end = self._row_times(horizon, "horizon")
         return self._pair(
             by_draw.restricted_mean_limits(self._distribution, end, level)
         )
@@ -216,7 +215,7 @@ class UncertaintyMixin(Holder):
         distribution = self._distribution
         quantity = "survival" if cause is None else "incidence"
         times = by_draw.read_points(distribution, quantity, horizon, cause)
-        units = as_weights(sample_weight, len(distribution))
+        units = self._weights(sample_weight)
         if (wrong := ~np.isclose(units, units.round(), rtol=1e-12, atol=0)).any():
             raise ValueError(
                 "sample_weight counts units here, but is not a whole number in "

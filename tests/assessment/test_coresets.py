@@ -82,5 +82,5 @@ def test_few_rows_need_every_draw(method, monkeypatch):
 
     monkeypatch.setattr(passes, "map_blocks", counting)
     getattr(model, method)()
-    # Which stand-in passes its check is a matter of chance, so only rows are counted.
+    # Which coreset passes its check is a matter of chance, so only rows are counted.
     assert 0 < sum(work) < passes._CHECKED_ROWS + 2 * N / 10
