@@ -39,15 +39,15 @@ class Holder(ABC):
         """Return other distributions, as many, in the same form."""
 
     @abstractmethod
-    def _repeated(self, index: pd.Index) -> Any:
-        """Return a sequence with a copy of the first curve for each label."""
+    def _repeated(self, count: int, index: pd.Index | None) -> Any:
+        """Return a sequence of copies of the first curve."""
 
     def _shaped(self, values: FloatArray) -> Any:
         """Return results that have an axis of rows in this class's shape."""
         return values[0] if self._single else values
 
     def _by_row(self, values: Any, name: str) -> Any:
-        """Return values for the rows, unless they are the same labels in another order."""
+        """Return values for the rows, refusing their labels in another order."""
         if self._context.labelled and isinstance(values, pd.Series | pd.DataFrame):
             indexes = {"X": self._index, name: values.index}
             check_aligned({key: pd.Series(0, index) for key, index in indexes.items()})

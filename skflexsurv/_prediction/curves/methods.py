@@ -120,12 +120,8 @@ class BaseCurves(UncertaintyMixin):
             At time ``t`` they equal ``S(elapsed + t) / S(elapsed)``.
         """
         if len(self._index) == 1 and (count := np.size(elapsed)) > 1:
-            index = (
-                elapsed.index
-                if isinstance(elapsed, pd.Series)
-                else pd.RangeIndex(count)
-            )
-            return self._repeated(index).residual_life(elapsed)
+            index = elapsed.index if isinstance(elapsed, pd.Series) else None
+            return self._repeated(count, index).residual_life(elapsed)
         so_far = self._row_times(elapsed, "elapsed")
         return self._like(Residual.after(self._distribution, np.log(so_far)))
 

@@ -58,9 +58,10 @@ class SurvivalCurves(BaseCurves):
     def _like(self, distribution: Predictive) -> Self:
         return type(self)(distribution, self._context, self._index)
 
-    def _repeated(self, index: pd.Index) -> Self:
-        copies = self._distribution[np.zeros(len(index), np.intp)]
-        return type(self)(copies, self._context._replace(labelled=False), index)
+    def _repeated(self, count: int, index: pd.Index | None) -> Self:
+        copies = self._distribution[np.zeros(count, np.intp)]
+        context = self._context._replace(labelled=index is not None)
+        return type(self)(copies, context, index)
 
     def __len__(self) -> int:
         return len(self._distribution)
@@ -181,8 +182,8 @@ class SurvivalCurve(BaseCurves):
     def _like(self, distribution: Predictive) -> Self:
         return type(self)(SurvivalCurves(distribution, self._context, self._index), 0)
 
-    def _repeated(self, index: pd.Index) -> SurvivalCurves:
-        return self._curves[self._row : self._row + 1]._repeated(index)
+    def _repeated(self, count: int, index: pd.Index | None) -> SurvivalCurves:
+        return self._curves[self._row : self._row + 1]._repeated(count, index)
 
     def __call__(self, times: ArrayLike) -> Any:
         """Evaluate the curve at one time, or at a sequence of them."""
