@@ -8,6 +8,7 @@ from skflexsurv._typing import FloatArray
 
 _MOST_ROUNDS = 6
 _MOST_CHANGE = (1e-2, 1e4)  # of the curvature in one round, as a kink can mislead
+_NEAR = 0.5  # a distance from the top, in the coordinates' own units
 _CLIFF = 20  # a fall in log density, over one sd, that no normal could mimic
 _UNCHANGED = (0.04, 10)  # a curvature that changed less gave a good enough search
 
@@ -67,7 +68,8 @@ def first_guess(target: Target, start: FloatArray) -> Normal:
     """Hold the curved coordinates at first: from far off, they would run to a limit."""
     factor = np.diag(target.start_sd)
     held = factor * (np.arange(target.dimension) >= target.n_curved)
-    return Normal(climb(target.with_gradient, Normal(start, held), 3), factor)
+    slope = _NEAR / np.median(target.start_sd)
+    return Normal(climb(target.with_gradient, Normal(start, held), slope), factor)
 
 
 def climb(objective: Objective, start: Normal, slope: float = 0.1) -> FloatArray:

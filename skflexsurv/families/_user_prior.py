@@ -102,14 +102,15 @@ class UserPrior:
         return bool(np.isfinite(self._ends).any())
 
     @cached_property
-    def _is_stretched(self) -> bool:
+    def is_heavy(self) -> bool:
+        """Whether its tails are so heavy that the coordinate is stretched."""
         span = np.ptp(self.distribution.ppf([0.001, 0.999]))
         return self._link is _IDENTITY and bool(span > _HEAVY_RANGE * self.sd)
 
     @property
     def is_bent(self) -> bool:
         """Whether the coordinate differs from ``link(parameter)``."""
-        return self._is_bounded or self._is_stretched
+        return self._is_bounded or self.is_heavy
 
     @cached_property
     def median(self) -> float:
@@ -152,7 +153,7 @@ class UserPrior:
     ) -> tuple[FloatArray, FloatArray]:
         """Return the parameter, and the log density of ``free``."""
         log_stretch = np.zeros(())
-        if self._is_stretched:
+        if self.is_heavy:
             away = (free - self.median) / (_LINEAR_RANGE * self.sd)
             free = self.median + _LINEAR_RANGE * self.sd * np.sinh(away)
             log_stretch = np.log(np.cosh(away))
@@ -169,6 +170,6 @@ class UserPrior:
         from_a, to_b = (np.fmax(gap / unit, 1e-14) for gap in (linked - a, b - linked))
         shift = np.log(-np.expm1(-from_a)) - np.log(-np.expm1(-to_b))
         free, length = linked.clip(a, b) + unit * shift, _LINEAR_RANGE * self.sd
-        if self._is_stretched:
+        if self.is_heavy:
             return self.median + length * np.arcsinh((free - self.median) / length)
         return free

@@ -22,7 +22,6 @@ _WEAK = 0.5  # an sd of a row's location, in scales, over which its factor bends
 _MOST_WEAK = 24  # each costs a spline, fitted from few effective draws
 _FEW_CURED, _APART = -3, 3  # a shift in log odds; and sds between two modes
 _SHARP = 0.1  # a prior's precision, for each event, from which it can rival the data
-_HEAVY = 40  # sds between its extreme quantiles; no log-concave prior has so many
 _EDGES = np.array([0.002, 0.998])
 _THIN = 0.1  # 1 - skew² at the boundary
 _STEEP = 20  # with more coefficients, the density falls faster towards the boundary
@@ -182,17 +181,12 @@ class PosteriorTarget(Target):
 
     def _has_sharp_heavy_prior(self) -> bool:
         """Look for a prior that the data can overrule, leaving a mode at its peak."""
-        problem, least = self.posterior.problem, self.n_events * _SHARP
-        given = [(problem.priors.get("intercept"), 1)]
-        given += [
-            (p, problem.design.sd[j])
-            for j, p in problem.coef_priors.get("coef", {}).items()
-        ]
+        problem = self.posterior.problem
+        given = problem.coef_priors.get("coef", {})
+        sds = [p.sd * problem.design.sd[j] for j, p in given.items() if p.is_heavy]
+        sds += [prior.sd for prior in problem.priors.values() if prior.is_heavy]
         return any(
-            (self.posterior.unit / (prior.sd * sd)) ** 2 > least
-            and np.ptp(prior.distribution.ppf([1e-6, 1 - 1e-6])) > _HEAVY * prior.sd
-            for prior, sd in given
-            if prior is not None
+            (self.posterior.unit / sd) ** 2 > _SHARP * self.n_events for sd in sds
         )
 
     def may_have_plateau(self, normal: Normal) -> bool:
@@ -228,7 +222,7 @@ class PosteriorTarget(Target):
         held = self._proper and posterior.n_coef > max(
             self.n_events / 2, _FEW_COEFFICIENTS
         )
-        if not posterior.is_location_scale or self._has_sharp_heavy_prior():
+        if not posterior.is_location_scale:
             return "the model offers no grid"
         shapes, _ = model.constrain(np.zeros((posterior.n_shapes, 2)), np.r_[1.0, 2.0])
         tied = np.ptp(shapes, axis=1).any() and posterior.problem.X.size < _SMALL
