@@ -30,7 +30,7 @@ from skflexsurv.families._errors import ErrorDistribution
 _MOST_SWEEPS = 60
 _PIN = 1e10  # the relative precision of a pinned scale
 _DAMPING = 0.9  # at most
-_TOLERANCE = 0.25  # of a sweep's change, in sds
+_TOLERANCE = 0.5  # of a sweep's change, in sds; a fifth of that is usually left
 _LEAST_CURVATURE = 0.25  # the most that one sweep widens the normal
 
 
@@ -163,21 +163,21 @@ class Propagation:
         penalty.
         """
         inverse = _project(state, self._columns[-1])
-        # Each abscissa counts as a draw: at the mean scale, and then at its own.
-        free = np.tile(state.held.T[: self.posterior.n_shapes], 2 * N_ABSCISSAE)
-        scale = np.tile(1 / state.mean[:, 0], N_ABSCISSAE)
-        scales = np.abs(1 / inverse.abscissae.ravel())
-        shapes, log_prior = self._model.constrain(free, np.r_[scale, scales])
+        free, scale = state.held.T[: self.posterior.n_shapes], 1 / state.mean[:, :1]
+        scales = np.abs(1 / inverse.abscissae)
+        shapes, log_prior = self._model.constrain(
+            np.tile(free, 1 + N_ABSCISSAE), np.append(scale, scales)
+        )
         errors = self._model.errors(shapes[:, : len(scale)])
-        by_scale = log_prior[len(scale) :] - self._power * np.log(scales)
-        penalty = ((prior.jacobian @ state.root) ** 2).sum(axis=(1, 2)) / 2
-        by_scale -= np.tile(penalty, N_ABSCISSAE) * ((scales / scale) ** 2 - 1)
+        by_scale = log_prior[len(scale) :].reshape(scales.shape)
+        penalty = ((prior.jacobian @ state.root) ** 2).sum(axis=(1, 2))[:, None] / 2
+        by_scale -= self._power * np.log(scales) + penalty * ((scales / scale) ** 2 - 1)
 
         moved, sums = [], np.zeros((2, len(damping)))
         groups = zip(self._shards, self._columns, state.sites, strict=False)
         for shard, columns, (slope, precision) in groups:
             parts, sign = [], np.sign(shard.weight[0])
-            for rows in blocks(len(shard.weight), len(scale)):
+            for rows in blocks(len(shard.weight), scales.size):
                 z = _project(state, columns[:, rows])
                 log_factors = partial(_log_factors, shard, rows, errors)
                 old = Sites(slope[:, rows], precision[:, rows])
@@ -189,9 +189,8 @@ class Propagation:
                 if shard.kind == Censoring.INTERVAL and not self.pinned:
                     middle = np.broadcast_to(z.mean, z.abscissae.shape)
                     gain = log_factors(middle, scales) - log_factors(middle, scale)
-                    by_scale += gain.sum(axis=2).ravel()
+                    by_scale += gain.sum(axis=2, keepdims=True)
             moved.append(Sites(*np.concatenate(parts, axis=2)))
-        by_scale = by_scale.reshape(inverse.abscissae.shape)
         if self.pinned:
             sums[0] += by_scale.mean(axis=0)[:, 0]
             return [*moved, state.sites[-1]], sums
@@ -257,8 +256,7 @@ def _log_factors(
     scale: FloatArray,
 ) -> FloatArray:
     """Return the weighted log factors at ``z``, of shape (abscissae, nodes, rows)."""
-    bound, width = z.reshape(len(scale), -1), shard.width[rows]
+    width = shard.width[rows]
     if shard.kind == Censoring.INTERVAL:
-        bound = bound - width / (2 * scale[:, None])
-    values = log_factor(shard.kind, errors, bound.T, width, scale)
-    return values.T.reshape(z.shape) * shard.weight[rows]
+        z = z - width / (2 * scale)
+    return log_factor(shard.kind, errors, z.mT, width, scale.mT).mT * shard.weight[rows]
