@@ -6,6 +6,7 @@ import numpy as np
 
 from skflexsurv._model.problem import Fit
 from skflexsurv._sampling.diagnostics import effective_size
+from skflexsurv._typing import FloatArray
 
 
 class Diagnostics:
@@ -17,7 +18,7 @@ class Diagnostics:
         The methods tried, in order, each with why it was left. The last one gave the
         draws, and its reason is empty. Models stored by 0.1.0 have no route.
     n_evaluations : int
-        The work, in evaluations of the likelihood of all the distinct rows.
+        The points at which the likelihood, or a subsample of it, was evaluated.
     pareto_k : float
         The tail shape of the final importance weights; NaN after chains. Above 0.7
         they are unreliable, and `fit` warns.
@@ -25,9 +26,9 @@ class Diagnostics:
         The least bulk effective sample size of any parameter.
     """
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: Fit, posterior: dict[str, FloatArray]) -> None:
         self.route, self.n_evaluations, self.pareto_k = fit.diagnostics
-        self._posterior = fit.posterior
+        self._posterior = posterior
 
     @cached_property
     def min_ess(self) -> float:

@@ -260,7 +260,7 @@ class BaseModel(StorageMixin, RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         self._fit = fit
         self._cache: dict[str, Any] = {}
         self.posterior_ = {name: v.copy() for name, v in fit.posterior.items()}
-        self.diagnostics_ = Diagnostics(fit)
+        self.diagnostics_ = Diagnostics(fit, self.posterior_)
         points: dict[str, Any] = fit.draws.model.report_fixed()
         for name in self.posterior_.keys() - {"cv"}:
             median = np.median(np.concatenate(self.posterior_[name]), axis=0)

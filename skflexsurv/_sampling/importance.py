@@ -15,8 +15,8 @@ from skflexsurv._sampling.transport.proposal import Proposal
 from skflexsurv._sampling.transport.spline import weighted_quantiles
 from skflexsurv._sampling.weights import Weighted
 
-_CHEAP = 1500  # below this, fixed costs outweigh a few thousand more proposals
-_PILOT = 600  # proposals; twice as many if they are cheap
+_PILOT = 1000  # proposals in a first batch
+_LEAST_POOL = 1.35  # for each draw; fewer repeat more, as audited ones do in any case
 _LARGEST_BATCH = 40_000
 _WANTED = 0.55  # ESS for each draw: twice the goal, which resampling dilutes
 _USUAL_EFFICIENCY = 0.7  # of a well-fitted proposal; half of it is worth a refit
@@ -53,15 +53,14 @@ def importance_sample(
         log_weight = np.fmax(values + noise + log_jacobian - log_density, -np.inf)
         return Weighted(z, log_weight, points, noise)
 
-    cheap, wanted = target.cost < _CHEAP, _WANTED * n_draws
     # A predicted efficiency knows of mass that proposals seldom hit. Weights do not.
-    predicted = coordinates.efficiency or 1
-    least_size = max(n_draws * (1.5 if cheap else 1), wanted / predicted)
-    pool = weigh(_PILOT * (1 + cheap) / predicted)
+    predicted, wanted = coordinates.efficiency or 1, _WANTED * n_draws
+    least_size = max((1 if surrogate else _LEAST_POOL) * n_draws, wanted / predicted)
+    pool = weigh(_PILOT / predicted)
     spent, earlier, history = len(pool), None, list[float]()
     while True:
-        distance = target.boundary_distance(pool.points, pool.weight)
-        if distance < plan.least_distance and pool.ess > _LEAST_ESS:
+        watch = plan.least_distance if pool.ess > _LEAST_ESS else 0
+        if watch and target.boundary_distance(pool.points, pool.weight) < watch:
             return "the sample reaches towards a boundary", pool
 
         enough = pool.ess >= wanted and len(pool) >= least_size
@@ -101,7 +100,7 @@ def importance_sample(
                 least_size,
                 2 * max(len(pool), least_size),
             )
-            batch = weigh(max(size - len(pool), _PILOT / 2))
+            batch = weigh(max(size - len(pool), _PILOT / 3))
             pool += batch
         spent += len(batch)
 

@@ -8,6 +8,7 @@ from skflexsurv._typing import FloatArray
 
 _MOST_ROUNDS = 6
 _MOST_CHANGE = (1e-2, 1e4)  # of the curvature in one round, as a kink can mislead
+_FIRST_STEP = 3  # of a search, in sds
 _NEAR = 0.5  # a distance from the top, in the coordinates' own units
 _CLIFF = 20  # a fall in log density, over one sd, that no normal could mimic
 _UNCHANGED = (0.04, 10)  # a curvature that changed less gave a good enough search
@@ -60,7 +61,7 @@ def approximate(target: Target) -> Normal:
         # The Newton step that remains, in sds, against a draw's usual distance.
         near_top = np.linalg.norm(slope @ root) < 0.5 + 0.3 * np.sqrt(len(slope))
         if near_top and (change.clip(*_UNCHANGED) == change).all():
-            break
+            return Normal(point + root @ (slope @ root), normal.factor)
     return normal
 
 
@@ -72,21 +73,22 @@ def first_guess(target: Target, start: FloatArray) -> Normal:
     return Normal(climb(target.with_gradient, Normal(start, held), slope), factor)
 
 
-def climb(objective: Objective, start: Normal, slope: float = 0.1) -> FloatArray:
-    """Maximise roughly, from a normal's mean and in the coordinates that it whitens."""
-    heights: list[float] = []
+def climb(objective: Objective, start: Normal, slope: float = 0.2) -> FloatArray:
+    """Maximise from a normal's mean, until the slope for each of its sds is so low."""
+    factor, heights = _FIRST_STEP * start.factor, []
 
     def descent(step: FloatArray) -> tuple[float, FloatArray]:
-        value, gradient = objective((start.mean + start.factor @ step)[:, None])
+        value, gradient = objective((start.mean + factor @ step)[:, None])
         heights.append(value[0])
         drop = heights[0] - value[0]
         # The line search backs off from a large value, but not from an infinite one.
-        return (drop if drop < 1e10 else 1e10), -start.factor.T @ gradient[:, 0]
+        return (drop if drop < 1e10 else 1e10), -factor.T @ gradient[:, 0]
 
-    options = {"gtol": slope, "ftol": 1e-6, "maxfun": 60, "maxls": 10}
-    origin = np.zeros(len(start.mean))
-    result = minimize(descent, origin, jac=True, method="L-BFGS-B", options=options)
-    return start.mean + start.factor @ result.x
+    options = {"gtol": _FIRST_STEP * slope, "ftol": 1e-6, "maxfun": 60, "maxls": 10}
+    result = minimize(
+        descent, 0 * start.mean, jac=True, method="L-BFGS-B", options=options
+    )
+    return start.mean + factor @ result.x
 
 
 def triangular(root: FloatArray) -> FloatArray:

@@ -14,7 +14,7 @@ from skflexsurv._typing import FloatArray
 
 _FEWEST_UNITS = 5000  # with fewer, building a surrogate costs what it saves
 _N_LINES, _SPACING = 10, 2.2  # along which third differences are taken, in draws
-_REMAINDER = 0.05  # of a unit, for each unit of its third differences at that spacing
+_REMAINDER = 0.025  # of a unit, for each unit of its third differences at that spacing
 _N_TRIALS = 32
 _MARGIN = 4  # the share audited, over the error's sd; estimates then stay positive
 # What an error of sd 1 costs, in exact evaluations: in audits, which are twice as many

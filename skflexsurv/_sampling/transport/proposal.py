@@ -40,11 +40,11 @@ class Defensive:
 
     def sample(self, count: int, rng: np.random.Generator) -> FloatArray:
         """Return independent points, of shape (size, count)."""
-        _, df, variance = np.array(self._components).T[
-            :, 1 * (rng.random(count) < self.share)
-        ]
-        points = rng.standard_normal((self.size, count))
-        points *= np.sqrt(df * variance / rng.chisquare(df))
+        (_, df, variance), (_, wide_df, wide_variance) = self._components
+        mixing = df * variance / rng.chisquare(df, count)
+        wide = rng.random(count) < self.share
+        mixing[wide] = wide_df * wide_variance / rng.chisquare(wide_df, wide.sum())
+        points = rng.standard_normal((self.size, count)) * np.sqrt(mixing)
         if self.n_weak:
             moved = np.flatnonzero(rng.random(count) < _CAUCHY_SHARE)
             along = rng.integers(self.n_weak, size=len(moved))
