@@ -264,7 +264,7 @@ def _simulate(
         log_time[rng.logistic(logit(cure) + X @ on_cure) > 0] = np.inf
     if n_groups:
         X = np.column_stack([X, labels])
-    known = {}
+    known: dict[str, Any] = {}
     if background_hazard:
         known["background_hazard"] = np.full(n_samples, background_hazard)
         other_cause = rng.exponential(1 / background_hazard, n_samples)

@@ -156,9 +156,33 @@ def test_the_strength_is_that_of_the_exact_evidence(signal):
     evidence = stats.norm.logpdf((y - y.mean()) @ axes, 0, np.sqrt(variance)).sum(
         axis=2
     )
-    weight = special.softmax(evidence + np.log(scales) + 2 * np.log(sds)[:, None])
+    weight = special.softmax(evidence + np.log(scales) + np.log(sds)[:, None])
     expected = np.sqrt(weight.sum(axis=1) @ sds**2)
     assert found.coef_sd * y.std() == pytest.approx(expected, rel=0.15)
+
+
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(60, 50), (60, 300)])
+@pytest.mark.parametrize("seed", range(3))
+def test_pure_noise_predicts_about_as_well_as_no_covariates(n_rows, n_columns, seed):
+    X, y = make_two_piece_survival(
+        n_rows + 500, coef=np.zeros(n_columns), random_state=seed
+    )
+    params = {"coef_prior": "proper", "skew": 0, "n_draws": 200}
+    noise, none = (
+        log_score(
+            fit(
+                BayesianTwoPieceAFT,
+                X[:n_rows],
+                y[:n_rows],
+                location_features=used,
+                **params,
+            ),
+            X[n_rows:],
+            y[n_rows:],
+        )
+        for used in ("all", [])
+    )
+    assert noise > none - 3 / n_rows  # about the cost of six needless parameters
 
 
 @pytest.mark.parametrize("name", ["wpbc", "hepatoCellular", "dataOvarian1"])
