@@ -65,7 +65,7 @@ def _block(
     def leave_out(some: IntArray) -> FloatArray:
         centre = drawn[:, None, some]
         found = quadrature.locate(
-            lambda effects: (total @ by_row(some, effects)).reshape(effects.shape),
+            lambda u, left: (total @ by_row(some[left], u)).reshape(u.shape),
             quadrature.Conditional(centre, np.minimum(spread, sd[some])),
             sd[some],
         )

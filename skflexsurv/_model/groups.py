@@ -1,6 +1,7 @@
 """The log likelihood of a block of whole groups, with their effects integrated out."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from skflexsurv._blocks import blocks
 from skflexsurv._data.observations import Censoring
 from skflexsurv._model import quadrature
 from skflexsurv._model.likelihood import log_factor
-from skflexsurv._model.quadrature import Conditional
+from skflexsurv._model.quadrature import Conditional, Integral
 from skflexsurv._model.shards import (
     LARGE_TILE,
     Parameters,
@@ -51,14 +52,15 @@ class _Tile(NamedTuple):
 
     parts: list[_Part]
     parameters: Parameters
-    errors: ErrorDistribution
     rows: list[Standardised]
 
-    def log_likelihood(self, effects: FloatArray) -> FloatArray:
+    def log_likelihood(self, effects: FloatArray, draws: IntArray) -> FloatArray:
         """Return each group's log likelihood, given effects (groups, nodes, draws)."""
+        errors = self.parts[0].shard.model.errors(self.parameters.shapes[:, draws])
         result = np.zeros((len(effects), effects[0].size))
         for part, rows in zip(self.parts, self.rows, strict=True):
-            values = part.log_factors(self.errors, rows, effects)
+            some = Standardised._make(v if v is None else v[draws] for v in rows)
+            values = part.log_factors(errors, some, effects)
             result += part.total @ values.reshape(len(values), -1)
         return result.reshape(effects.shape)
 
@@ -91,28 +93,40 @@ class GroupShard:
     def __len__(self) -> int:
         return sum(len(part.shard) for part in self._parts)
 
-    def _tiles(
-        self, parameters: Parameters, variants: int = 1
-    ) -> Iterator[tuple[slice, _Tile, Conditional]]:
-        """Yield tiles of draws, with the effects' conditionals."""
+    def _integrals(
+        self,
+        parameters: Parameters,
+        variants: int = 1,
+        rng: np.random.Generator | None = None,
+    ) -> Iterator[tuple[slice, _Tile, Integral]]:
+        """Yield tiles of draws with their integrals, at fixed shifts or random ones.
+
+        A guess at the conditionals is corrected by how it missed in an earlier tile.
+        Across a narrow posterior that is enough, and the search is then skipped.
+        """
         width = len(self) * self.n_nodes * variants
         size = max(LARGE_TILE, _FEWEST_DRAWS * width // variants)
-        shift, stretch = np.zeros((1, 1, 1)), np.ones((1, 1, 1))
+        miss, stretch, trusted = np.zeros((1, 1, 1)), np.ones((1, 1, 1)), False
         for draws in blocks(len(parameters.scale), width, size):
             some = parameters.take(draws)
-            errors = self._parts[0].shard.model.errors(some.shapes)
             rows = [part.shard.standardise(some) for part in self._parts]
-            tile = _Tile(self._parts, some, errors, rows)
-            centre, spread = self._guess(some, rows)
-            start = Conditional(centre + spread * shift, spread * stretch)
-            found = quadrature.locate(tile.log_likelihood, start, _sd(some))
-            # The next guess is likely to miss as this one did.
-            misses = (
-                np.array([found.centre - centre, found.width])[..., :5]
-                / spread[..., :5]
+            tile, sd = _Tile(self._parts, some, rows), _sd(some)
+            shift = quadrature.shifts(self.codes, some.scale, sd)
+            shift = shift if rng is None else rng.random(shift.shape)
+            integrate = partial(
+                quadrature.integrate, tile.log_likelihood, sd, shift, self.n_nodes
             )
-            shift, stretch = np.nan_to_num(np.median(misses, 3, keepdims=True), nan=1)
-            yield draws, tile, found
+            centre, spread = self._guess(some, rows)
+            start = Conditional(centre + spread * miss, spread * stretch)
+            if not (trusted and (result := integrate(start)).is_covered):
+                found = quadrature.locate(tile.log_likelihood, start, sd)
+                result, trusted = integrate(found), found.is_near(start)
+                errors_of_guess = (
+                    np.array([found.centre - centre, found.width]) / spread
+                )
+                typical = np.median(errors_of_guess[..., :9], axis=3, keepdims=True)
+                miss, stretch = np.nan_to_num(typical, nan=1)
+            yield draws, tile, result
 
     def _guess(self, draws: Parameters, rows: list[Standardised]) -> Conditional:
         """Return the conditionals for normal errors, from the events alone."""
@@ -124,30 +138,18 @@ class GroupShard:
         precision = each * self._n_events + _sd(draws) ** -2
         return Conditional(each * residual[:, None] / precision, precision**-0.5)
 
-    def _integrate(
-        self, tile: _Tile, found: Conditional, shift: FloatArray | None = None
-    ) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """Return the groups' log likelihoods, the nodes, and the nodes' shares."""
-        sd = _sd(tile.parameters)
-        if shift is None:
-            shift = quadrature.shifts(self.codes, tile.parameters.scale, sd)
-        effects, terms = quadrature.nodes(found, sd, shift, self.n_nodes)
-        terms += tile.log_likelihood(effects)
-        log_likelihood, shares = quadrature.normalise(terms)
-        return log_likelihood, effects, shares
-
     def total(self, parameters: Parameters) -> FloatArray:
         """Return the sum of the groups' log likelihoods, for each draw."""
         total = np.empty(len(parameters.scale))
-        for draws, tile, found in self._tiles(parameters):
-            total[draws] = self._integrate(tile, found)[0].sum(axis=0)
+        for draws, _, integral in self._integrals(parameters):
+            total[draws] = integral.log_likelihood.sum(axis=0)
         return total
 
     def differences(self, parameters: Parameters, steps: Steps) -> FloatArray:
         """As `Shard.differences`: a small change is its mean over the nodes."""
         variants, results = len(steps.intercept), []
-        for draws, tile, found in self._tiles(parameters, variants):
-            log_likelihood, effects, shares = self._integrate(tile, found)
+        for draws, tile, integral in self._integrals(parameters, variants):
+            log_likelihood, effects, shares = integral
             own, result = steps.take(draws), np.zeros(())
             errors = own.errors(self._parts[0].shard.model, tile.parameters.shapes)
             repeated = np.tile(effects, variants)
@@ -167,9 +169,8 @@ class GroupShard:
         """Draw each effect as one node, chosen by its share, at a random shift."""
         rng = np.random.default_rng([seed, self.codes[0]])
         result = np.empty((len(self.codes), len(parameters.scale)))
-        for draws, tile, found in self._tiles(parameters):
-            shift, level = rng.random((2, *found.centre.shape))
-            _, effects, shares = self._integrate(tile, found, shift)
+        for draws, _, (_, effects, shares) in self._integrals(parameters, rng=rng):
+            level = rng.random(shares[:, :1].shape)
             chosen = (shares[:, :-1].cumsum(axis=1) < level).sum(axis=1, keepdims=True)
             result[:, draws] = np.take_along_axis(effects, chosen, axis=1)[:, 0]
         return result

@@ -22,12 +22,15 @@ import numpy as np
 from skflexsurv._typing import FloatArray, IntArray
 from skflexsurv.families._special import HALF_LOG_2PI
 
-LogLikelihood = Callable[[FloatArray], FloatArray]  # of each group, given its effect
+# Of each group, given its effects under some of the draws.
+LogLikelihood = Callable[[FloatArray, IntArray], FloatArray]
 
 _SPACING = 1.3  # of the search's points, in widths: enough for a normal's mean and sd
 _POINTS = _SPACING * np.arange(-2.0, 3)[:, None]
 _MOST_STEPS = 40
 _SETTLED = 0.55  # a width that shrinks below this share was too coarse to measure
+# A normal that eight nodes are placed on has at most 0.3% and 37%.
+_OUTER_SHARE, _LARGEST_SHARE = 0.03, 0.6
 
 
 class Conditional(NamedTuple):
@@ -35,6 +38,25 @@ class Conditional(NamedTuple):
 
     centre: FloatArray  # (groups, 1, draws)
     width: FloatArray
+
+    def is_near(self, other: "Conditional") -> bool:
+        """Whether nodes placed by the other would have served as well."""
+        distance = np.abs(self.centre - other.centre) / self.width
+        return bool((distance + 2 * np.abs(np.log(self.width / other.width)) < 1).all())
+
+
+class Integral(NamedTuple):
+    """Each group's log likelihood, the nodes, and each node's share of it."""
+
+    log_likelihood: FloatArray  # (groups, draws)
+    effects: FloatArray
+    shares: FloatArray
+
+    @property
+    def is_covered(self) -> bool:
+        """Whether the mass lies within the nodes, and on more than one of them."""
+        outer = self.shares[:, [0, -1]].max()
+        return bool(outer < _OUTER_SHARE and self.shares.max() < _LARGEST_SHARE)
 
 
 def locate(
@@ -45,19 +67,27 @@ def locate(
     Five points widen until no outer one holds most of the mass, and then narrow on
     their weighted mean. Unlike Newton's method, that cannot be thrown by an edge.
     """
-    centre, width = start
+    found = Conditional(*(np.array(part) for part in start))
+    (centre, width), draws = start, np.arange(len(sd))
+    settled = np.full(centre.shape, False)
     for _ in range(_MOST_STEPS):
         effects = centre + width * _POINTS
-        values = np.fmax(log_likelihood(effects) - 0.5 * (effects / sd) ** 2, -1e300)
-        shares = normalise(values)[1]
+        values = log_likelihood(effects, draws) - 0.5 * (effects / sd[draws]) ** 2
+        shares = normalise(np.fmax(values, -1e300))[1]
         mean = (shares * _POINTS).sum(axis=1, keepdims=True)
         variance = (shares * _POINTS**2).sum(axis=1, keepdims=True) - mean**2
         ratio = np.sqrt(variance + (_SPACING / 3) ** 2)
         outside = np.maximum(shares[:, :1], shares[:, -1:]) > 0.5
-        centre, width = centre + width * mean, width * np.where(outside, 2, ratio)
-        if not outside.any() and ratio.min() > _SETTLED:
+        centre = centre + width * np.where(settled, 0, mean)
+        width = width * np.where(settled, 1, np.where(outside, 2, ratio))
+        settled = settled | (~outside & (ratio > _SETTLED))
+        found.centre[..., draws], found.width[..., draws] = centre, width
+        left = ~settled.all(axis=(0, 1))
+        if not left.any():
             break
-    return Conditional(centre, width)
+        centre, width = centre[..., left], width[..., left]
+        settled, draws = settled[..., left], draws[left]
+    return found
 
 
 def nodes(
@@ -81,6 +111,19 @@ def nodes(
     log_weight += np.log(conditional.width * (h / sd)) - HALF_LOG_2PI
     log_weight += np.log(np.cosh(t))
     return effects, log_weight
+
+
+def integrate(
+    log_likelihood: LogLikelihood,
+    sd: FloatArray,
+    shift: FloatArray,
+    n_nodes: int,
+    conditional: Conditional,
+) -> Integral:
+    """Integrate every group's likelihood over its effect."""
+    effects, terms = nodes(conditional, sd, shift, n_nodes)
+    total, shares = normalise(terms + log_likelihood(effects, np.arange(len(sd))))
+    return Integral(total, effects, shares)
 
 
 def shifts(groups: IntArray, scale: FloatArray, sd: FloatArray) -> FloatArray:
