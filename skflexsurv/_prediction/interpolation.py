@@ -11,15 +11,16 @@ from skflexsurv._typing import BoolArray, FloatArray, IntArray
 
 MANY_POINTS = 16  # fewer are never interpolated
 _FIRST_STEP = 0.3  # as a share of the spread; enough for a smooth, symmetric error
-# A cubic's error is 3/128 of the fourth difference on a smooth curve, and about a tenth
-# of it across a sharp bend.
+# A cubic's error is 3/128 of the fourth difference on a smooth curve, about a tenth of
+# it across a sharp bend, and 3/8 at a corner. So tolerances are a quarter of the
+# promise.
 _ERROR_PER_DIFFERENCE = 0.1
 _FROM_VALUES = np.linalg.inv(np.vander(np.arange(4)))  # to a cubic's coefficients
 _LARGEST_LOG = 750.0  # replaces an infinite logarithm, and has the same exponential
-_SURVIVAL_TOLERANCE = 1e-3  # half of what is promised
+_SURVIVAL_TOLERANCE = 5e-4
 _RELATIVE_TOLERANCE = 0.02  # in the cumulative hazard, which matters in the tails
 _HAZARD_TOLERANCE = 0.002  # relative
-_BAND_TOLERANCE = 0.009  # of a band's width: about the Monte Carlo error of its edges
+_BAND_TOLERANCE = 0.01  # of a band's width: about the Monte Carlo error of its edges
 
 # From logarithms at the knots, as (1 or 2, rows, knots), whether the error is too large
 # near each knot that has a fourth difference. Two layers are the edges of a band.
@@ -51,8 +52,8 @@ def rough_cumulative_hazard(known: FloatArray) -> BoolArray:
     steepest = _least_extreme(known)
     relative = _RELATIVE_TOLERANCE * np.maximum(np.abs(steepest) - 9, 1)
     absolute: FloatArray | float = _SURVIVAL_TOLERANCE
-    if len(known) == 2:  # no coreset takes half of a band's allowance
-        absolute = np.maximum(1.5 * absolute, _slack(np.exp(-np.exp(known))))
+    if len(known) == 2:
+        absolute = np.maximum(absolute, _slack(np.exp(-np.exp(known))))
         relative = np.maximum(relative, 3 * _slack(known))
     # An error in log H moves survival by H S times as much.
     absolute = absolute * np.exp(np.exp(steepest) - steepest)

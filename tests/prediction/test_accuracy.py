@@ -278,6 +278,16 @@ def test_reference_predictions(record):
         assert_allclose(remaining, totals - elapsed[:, None], rtol=0.05)
 
 
+@pytest.mark.parametrize("name", ["right_wall", "left_wall", "large"])
+def test_interpolation_across_corners(name):
+    model, X, _ = fitted(name)
+    curves, times = model.predict_survival_function(X[:40]), np.geomspace(3, 150, 300)
+    hazards = np.outer(np.geomspace(1e-4, 0.05, 40), [0, 1]) * (name == "large")
+    curves = curves.with_background([0, 17], hazards)
+    direct = np.hstack([curves(few) for few in np.split(times, 20)])
+    assert_allclose(curves(times), direct, atol=0.002)
+
+
 def test_a_coreset_with_fewer_nodes_than_columns():
     X, y = simulate(4000, 40)
     model = BayesianTwoPieceAFT(random_state=0).fit(X, y)
