@@ -118,7 +118,7 @@ def tails(level: float, side: str = "both") -> list[float]:
     return [tail, 1 - tail]
 
 
-def central_limits(values: FloatArray, level: float) -> FloatArray:
+def central_limits(values: np.ndarray, level: float) -> FloatArray:
     """Return the equal-tailed limits of the last axis, along a new first one."""
     return percentiles(values, tails(level))
 
@@ -133,7 +133,8 @@ def band(
         limits = np.empty((2, len(some), len(u)))
         for rows, points in tiles(len(some), len(u), some.n_draws):
             logs = some[rows].evaluate(for_each_row(some[rows], u[points]), hazard)
-            limits[:, rows, points] = central_limits(logs[hazard], level)
+            values = logs[hazard].astype(np.float32)  # twice as quick to select from
+            limits[:, rows, points] = central_limits(values, level)
         return limits if hazard else np.log(np.abs(limits[::-1]))
 
     return evaluation.over_times(distribution, curve, times, hazard, n_layers=2)

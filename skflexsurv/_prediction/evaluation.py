@@ -73,7 +73,7 @@ def over_times(
         return curve(distribution[rows], points)
 
     # Where each value takes every draw, it pays to compute few that are not needed.
-    n_batches = 1 if distribution.n_draws == 1 else 6
+    n_batches = 1 if distribution.n_draws == 1 else 32
     # The ends are far from the rest, and would spoil their interpolation.
     first, last = (u <= LOG_RANGE[0]).sum(), (u < LOG_RANGE[1]).sum()
     for start, stop in pairwise([0, first, last, len(u)]):
