@@ -24,9 +24,10 @@ _AREA_TOLERANCE = 4e-3  # for each panel, over the row's area
 # share, is above the first of these, or the second times the chance of an event so far.
 _INCIDENCE_TOLERANCE = 1.2e-3
 _EARLY_TOLERANCE = 0.05
-_NEGLIGIBLE = 1e-7
+_NEGLIGIBLE = 1e-5
+_FURTHEST = 700.0  # log time
 _MAX_CELL_CHANCE = 0.15  # a likelier cell could hide a change
-_MAX_SPLITS = 30
+_MAX_SPLITS = 40
 
 
 def area(distribution: Predictive, start: FloatArray, end: FloatArray) -> FloatArray:
@@ -82,26 +83,27 @@ def shares(distribution: Predictive, grid: FloatArray) -> FloatArray:
 
 def incidence_grid(mean: Predictive, u: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Return points that resolve the rows' incidences up to ``u``, with `shares`."""
-    reach = np.geomspace(mean.spread / 2, 700, 7)
-    grid = np.median(mean.guess()) + np.concatenate([-reach[::-1], [0], reach])
-    grid = grid[: grid.searchsorted(u.max(initial=-np.inf)).clip(1) + 1]
+    centre, latest = np.median(mean.guess()), min(u.max(initial=-np.inf), _FURTHEST)
+    grid = centre + mean.spread * np.array([-4, -2, -1, -0.5, 0, 0.5])
     known = shares(mean, grid)
     for _ in range(_MAX_SPLITS):
         chance, *changes = np.abs(np.diff(known, axis=2))
-        allowed = np.clip(
-            _EARLY_TOLERANCE * known[0, :, 1:], _NEGLIGIBLE, _INCIDENCE_TOLERANCE
+        allowed = _EARLY_TOLERANCE * known[0, :, 1:]
+        wide = chance * np.max(changes, axis=0) > allowed.clip(
+            _NEGLIGIBLE, _INCIDENCE_TOLERANCE
         )
-        wide = (chance * np.max(changes, axis=0) > allowed) | (
-            chance > _MAX_CELL_CHANCE
+        wide = (wide | (chance > _MAX_CELL_CHANCE)).any(axis=(0, 2)) & (
+            grid[:-1] < latest
         )
-        cells = np.flatnonzero(
-            wide.any(axis=(0, 2)) & (grid[:-1] < u.max(initial=-np.inf))
-        )
-        if not len(cells):
+        # Besides the middles of wide cells, each end may move twice as far out.
+        early = known[0, :, 0].max() > _NEGLIGIBLE and grid[0] > -_FURTHEST
+        places = np.flatnonzero([early, *wide, grid[-1] < latest])
+        if not len(places):
             break
-        middle = (grid[cells] + grid[cells + 1]) / 2
-        grid = np.insert(grid, cells + 1, middle)
-        known = np.insert(known, cells + 1, shares(mean, middle), axis=2)
+        first, last = 2 * grid[[0, -1]] - centre
+        points = np.array([first, *(grid[1:] + grid[:-1]) / 2, last])[places]
+        grid = np.insert(grid, places, points)
+        known = np.insert(known, places, shares(mean, points), axis=2)
     return grid, known
 
 

@@ -10,7 +10,6 @@ from scipy.special import logsumexp
 from skflexsurv import BayesianTwoPieceAFT, make_target
 from skflexsurv._model.likelihood import pointwise_log_likelihood
 from skflexsurv._prediction import rows as rows_module
-from skflexsurv._prediction.distribution import Accuracy
 from tests import reference_data
 from tests.prediction.cases import (
     FAMILIES,
@@ -295,5 +294,12 @@ def test_a_coreset_with_fewer_nodes_than_columns():
     curves, times = model.predict_survival_function(X), np.array([8.0, 20.0, 50.0])
     expected = np.exp(log_survival(model, X, times))
     assert_allclose(curves(times), expected, atol=0.002)
-    assert np.median(curves._distribution.mean(Accuracy.SURVIVAL).sizes) < 40
+    posterior, rows = model._posterior(), np.vstack([X, model._posterior().centre])
+    nodes, rows = posterior.widened(
+        posterior.coreset(16), rows, posterior.distance(rows)
+    )
+    found = nodes.location(rows[:-1]) - nodes.location(rows[-1:])
+    expected = (X - posterior.centre) @ posterior.draws.coef
+    assert_allclose(found.mean(axis=1), expected.mean(axis=1))
+    assert_allclose(found.std(axis=1), expected.std(axis=1))
     check_quantiles(model, X, np.zeros(len(X)), curves.quantile(LEVELS))
