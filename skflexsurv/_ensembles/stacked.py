@@ -215,10 +215,17 @@ class StackedAFT(BaseEnsemble):
         causes = {tuple(getattr(final, "causes_", ())) for final in finals}
         if len(causes) > 1:
             raise ValueError("The models to mix must have the same competing risks.")
-        self.weights_ = weigh(members, weights, prior, refit)
+        # A dict, unlike a Series, can be unpickled under any version of pandas.
+        self._weights = weigh(members, weights, prior, refit).to_dict()
         if causes != {()}:
             self.causes_ = finals[0].causes_
         self._adopt(members)
+
+    @property
+    def weights_(self) -> pd.Series:
+        """Each model's weight, by name."""
+        check_is_fitted(self)
+        return pd.Series(self._weights, name="weight")
 
     def _combine(self, X: Any, cumulative: bool) -> SurvivalCurves:
         used = self.weights_[self.weights_ > 0]

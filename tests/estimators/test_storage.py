@@ -138,14 +138,22 @@ def test_a_newer_format_is_refused(monkeypatch):
         pickle.loads(stored)
 
 
-@every_class
-@pytest.mark.parametrize("version", [1])
-def test_models_stored_in_every_format_still_predict(cls, version):
-    record = pickle.loads((FOLDER / f"{cls.__name__}-{version}.pkl").read_bytes())
+def test_every_format_has_stored_models():
+    versions = {int(path.stem.split("-")[1]) for path in FOLDER.glob("*.pkl")}
+    assert versions == set(range(1, storage.FORMAT + 1))
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.pkl")), ids=lambda p: p.stem)
+def test_models_stored_in_every_format_still_predict(path):
+    record = PublicNamesOnly(io.BytesIO(path.read_bytes())).load()
     model, X, y = record["model"], record["X"], record["y"]
-    assert_array_equal(model.coef_, record["coef"])
     # Predictions promise 1% of the average over all draws, and may improve within it.
     quantiles = record["quantiles"]
     assert_allclose(model.predict_quantile(X, LEVELS), quantiles, rtol=0.01)
     assert_allclose(model.log_predictive(X, y), record["log_predictive"], atol=0.01)
-    assert len(model.case_influence().dropna()) == 40  # the training data came too
+    if record["coef"] is not None:
+        assert_array_equal(model.coef_, record["coef"])
+        assert len(model.case_influence().dropna()) == 40  # the training data came too
+    if path.stem.endswith("-1"):  # it keeps the behaviour that it was stored with
+        assert (model.store_data, model.weight_type) == (True, "frequency")
+        assert_allclose(model.predict(X), quantiles[:, 1], rtol=0.01)

@@ -1,4 +1,4 @@
-"""Write one small fitted model of each class, with its predictions.
+"""Write small fitted models, with their predictions.
 
 Run ``python -m tests.estimators.write_stored`` when the stored format is raised. The
 files of earlier formats stay: every later version must load them.
@@ -8,10 +8,18 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+from scipy import stats
 
-from skflexsurv import BayesianTwoPieceAFT, BayesianTwoPieceRegressor, RMWAFTRegressor
+from skflexsurv import (
+    BayesianTwoPieceAFT,
+    BayesianTwoPieceRegressor,
+    CompetingRisksAFT,
+    RMWAFTRegressor,
+    StackedAFT,
+    make_target,
+)
 from skflexsurv._storage import FORMAT
-from skflexsurv.datasets import make_rmw_survival, make_two_piece_survival
+from skflexsurv.datasets import make_two_piece_survival
 from skflexsurv.families import StudentT
 
 FOLDER = Path(__file__).parent / "stored"
@@ -19,21 +27,26 @@ LEVELS = [0.1, 0.5, 0.9]
 
 
 def main():
-    for model, make_data in (
-        (BayesianTwoPieceAFT(family=StudentT(df=4)), make_two_piece_survival),
-        (RMWAFTRegressor(), make_rmw_survival),
-        (BayesianTwoPieceRegressor(coef_prior=1.0), make_two_piece_survival),
+    X, y = make_two_piece_survival(40, 2, n_groups=5, random_state=0)
+    small = {"n_draws": 200, "random_state": 0}
+    larger = {"scale_features": [0], "cure": [1], "group_feature": 2}
+    priors = {"coef": {0: stats.t(3)}, "shape": stats.lognorm(0.5)}
+    weibull = RMWAFTRegressor(mixing="none", **small)
+    causes = make_target(time=y["time"], cause=y["event"] * (1 + np.arange(40) % 2))
+    for model, target in (
+        (BayesianTwoPieceAFT(family=StudentT(df=4), store_data=True, **small), y),
+        (RMWAFTRegressor(priors=priors, store_data=True, **larger, **small), y),
+        (BayesianTwoPieceRegressor(coef_prior=1.0, store_data=True, **small), y),
+        (StackedAFT([weibull, BayesianTwoPieceAFT(**small)], weights=[1, 2]), y),
+        (CompetingRisksAFT(weibull), causes),
     ):
-        X, y = make_data(40, 2, random_state=0)
-        X = np.column_stack([X, X.sum(axis=1)])
-        model.set_params(n_draws=200, random_state=0).fit(X, y)
         record = {
-            "model": model,
+            "model": model.fit(X, target),
             "X": X[:5],
-            "y": y[:5],
-            "coef": model.coef_,
+            "y": target[:5],
+            "coef": getattr(model, "coef_", None),
             "quantiles": model.predict_quantile(X[:5], LEVELS),
-            "log_predictive": model.log_predictive(X[:5], y[:5]),
+            "log_predictive": model.log_predictive(X[:5], target[:5]),
         }
         path = FOLDER / f"{type(model).__name__}-{FORMAT}.pkl"
         path.write_bytes(pickle.dumps(record, protocol=4))
