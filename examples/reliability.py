@@ -119,8 +119,8 @@ print(curve.summary("survival", np.inf).round(3))
 ages = field.loc[~field["returned"], "months"]
 forecast = {}
 for name, model in fits.items():
-    fleet = model.predict_survival_function(None)[np.zeros(len(ages), int)]
-    counts = fleet.residual_life(ages).event_count(12, random_state=0)
+    fleet = model.predict_survival_function(None).residual_life(ages)
+    counts = fleet.event_count(12, random_state=0)
     forecast[name] = np.percentile(counts, [50, 2.5, 97.5])
 forecast = pd.DataFrame(forecast, ["median", "lower", "upper"]).T
 true_survival = 1 - defective.cdf([ages, ages + 12]) / 12
