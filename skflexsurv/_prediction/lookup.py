@@ -19,8 +19,7 @@ from skflexsurv._typing import FloatArray
 _USUAL_CELLS = 400  # of a table, which should stay near the cache's size
 GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over the unit interval
 
-# Some points, the entry of each (row, draw), and tables (1 or 2, entries, those
-# points).
+# Some points, each (row, draw)'s entry, and tables of shape (1 or 2, entries, points).
 Lookup = tuple[slice, FloatArray, FloatArray]
 
 
@@ -60,6 +59,8 @@ def sums(
         starts = np.arange(0, location.size + 1, len(part), dtype=np.int32)
         for points, entries, tables in found:
             index = entries.astype(np.int32 if share is None else np.intp)
+            # An absurd row's entry is lost to rounding, and nothing else checks bounds.
+            index.clip(0, tables.shape[1] - 1, out=index)
             for total, table, weight in zip(totals, tables, weights, strict=True):
                 if share is None:
                     picks = weight.ravel(), index.ravel(), starts
@@ -105,7 +106,7 @@ class _Grid:
         n_cells = (cell.max(axis=0) - first).max() + 1
         entries = np.arange(len(cell))[:, None] + self._starts(len(cell))
         if n_cells < len(cell):
-            entries = cell + (self._starts(n_cells) - first)
+            entries = cell - first + self._starts(n_cells)
             cell = first + np.arange(n_cells)[:, None]
         # The curves are all stretches of one, which may be the shorter to compute.
         lowest = point.min(axis=0) - cell.max(axis=0)

@@ -100,6 +100,16 @@ def test_absurd_rows_still_give_numbers(name):
     assert (np.array(curves.restricted_mean_interval(50)) <= 50).all()
 
 
+@pytest.mark.parametrize("name", ["normal", "scale_large"])
+@pytest.mark.parametrize("size", [1e14, 1e15, 1e30])
+def test_many_copies_of_an_absurd_row(name, size):
+    model = fitted(name)[0]
+    curves = model.predict_survival_function(np.tile([0, 0, size], (30, 1)))
+    survival = curves(np.linspace(1, 100, 20))
+    assert ((survival >= 0) & (survival <= 1)).all()
+    assert_allclose(survival[0], curves[0](np.linspace(1, 100, 20)), atol=0.002)
+
+
 def test_late_weibull_residual_life_follows_the_slowest_draw():
     model, X, _ = fitted("rmw_none")
     draws, elapsed = model._fit.draws, 1e30
