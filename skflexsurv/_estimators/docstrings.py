@@ -72,7 +72,8 @@ n_draws : int, default=4000
     Draws kept. Sampling goes on until every parameter's bulk effective sample size
     is at least ``n_draws / 4``, or warns.
 sampler : {"auto", "independence", "hmc"}, default="auto"
-    None of them needs tuning.
+    None needs tuning. ``"independence"`` is importance sampling alone, and ``"hmc"``
+    Hamiltonian chains alone; either can miss mass that ``"auto"`` finds.
 store_data : bool, default=False
     Whether a pickle holds the training rows. Without them a loaded model predicts and
     summarises, and `attach_data` restores the rest.

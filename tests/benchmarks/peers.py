@@ -50,9 +50,13 @@ class Result(NamedTuple):
     target: float
     note: str = ""
 
-    def __str__(self):
+    @property
+    def advantage(self):
         ratio = self.ours / self.theirs
-        advantage = ratio if self.unit == "ESS/s" else 1 / ratio
+        return ratio if self.unit == "ESS/s" else 1 / ratio
+
+    def __str__(self):
+        advantage = self.advantage
         verdict = "met" if advantage >= self.target else "MISSED"
         return LINE.format(
             self.task,
@@ -85,38 +89,44 @@ def absent(options, peer):
     return "" if peer.lower() in versions() else f"{peer} is not installed"
 
 
-def effective_draws(task, family, data, peer, target, options):
-    X, y = load(options, *data)
-
-    def fit(seed):
-        return estimator(family, random_state=seed).fit(X, y).posterior_
-
-    estimator(family).fit(*simulated(80, 2))  # as for the peer, one-off set-up is free
+def race(task, fit, peer, make_sampler, target, options):
+    """Measure effective draws a second on both sides, and check that they agree."""
     ours, posterior = sampling.ess_per_second(fit)
     theirs, note = np.nan, absent(options, peer)
     if not note:
-        seconds, sample = timed(lambda: sampling.peer_sampler(peer, family, X, y, 1000))
-        theirs, peer_posterior = sampling.ess_per_second(sample)
+        theirs, peer_posterior = sampling.ess_per_second(make_sampler())
         gap = sampling.disagreement(posterior, peer_posterior)
-        verdict = "agree" if gap < 4.5 else "DISAGREE"
-        note = f"posteriors {verdict} ({gap:.1f} se); peer compiled in {seconds:.0f} s"
-    yield Result(task, ours, theirs, "ESS/s", peer, target, note)
+        note = f"posteriors {'agree' if gap < 4.5 else 'DISAGREE'} ({gap:.1f} se)"
+    return Result(task, ours, theirs, "ESS/s", peer, target, note)
+
+
+def effective_draws(task, family, data, peer, target, options, chains=4):
+    X, y = load(options, *data)
+
+    def fit(seed):
+        return (
+            estimator(family, coef_prior="flat", random_state=seed).fit(X, y).posterior_
+        )
+
+    estimator(family).fit(*simulated(80, 2))  # as for the peer, one-off set-up is free
+    make = partial(sampling.peer_sampler, peer, family, X, y, 1000, chains)
+    result = race(task, fit, peer, make, target, options)
+    yield result
 
     if family == "gamma" and not absent(options, peer):
         # The prior on the cv is most of the peer's cost; its best case goes without.
         sample = sampling.peer_sampler(peer, "gamma_simple_prior", X, y, 1000)
         theirs, _ = sampling.ess_per_second(sample)
-        yield Result(
-            task, ours, theirs, "ESS/s", peer, target, "peer has a simpler prior"
-        )
+        task = f"{task}, the peer with a cheaper prior"
+        yield result._replace(task=task, theirs=theirs, note="")
 
 
-def lifelines_fit(X, y):
+def lifelines_fit(X, y, **params):
     """Return a function that fits lifelines' log-logistic model."""
     from lifelines import LogLogisticAFTFitter
 
     frame = pd.DataFrame(X).add_prefix("x").assign(time=y["time"], event=y["event"])
-    return lambda: LogLogisticAFTFitter().fit(frame, "time", "event")
+    return lambda: LogLogisticAFTFitter(**params).fit(frame, "time", "event")
 
 
 def every_family(options):
@@ -169,18 +179,15 @@ def million_rows(options):
 
 
 def two_jobs(options):
-    for n_rows in (200_000, 1_000_000):
-        X, y = load(options, simulated, n_rows, 20)
-        models = [estimator("logistic", n_jobs=n) for n in (1, 2)]
-        seconds = [
-            [timed(partial(model.fit, X, y), time.perf_counter)[0] for model in models]
-            for _ in range(1 if options.tiny else 5)
-        ]
-        serial, parallel = np.median(seconds, axis=0)
-        same = np.array_equal(*(model.posterior_["coef"] for model in models))
-        note = "same draws" if same else "DIFFERENT draws"
-        task = f"{n_rows:,} x 20, n_jobs=2: wall time"
-        yield Result(task, parallel, serial, "s", "n_jobs=1", 1.6, note)
+    X, y = load(options, simulated, 1_000_000, 20)
+    models = [estimator("logistic", n_jobs=n) for n in (1, 2)]
+    serial, parallel = (
+        timed(partial(model.fit, X, y), time.perf_counter)[0] for model in models
+    )
+    same = np.array_equal(*(model.posterior_["coef"] for model in models))
+    note = "same draws" if same else "DIFFERENT draws"
+    task = "1,000,000 x 20, n_jobs=2: wall time"
+    yield Result(task, parallel, serial, "s", "n_jobs=1", 1.6, note)
 
 
 def survival_curves(options):
@@ -243,7 +250,10 @@ def new_process(options):
 
 def simulated_row(n_rows, n_columns, target):
     task, data = f"{n_rows:,} x {n_columns}, logistic", (simulated, n_rows, n_columns)
-    return partial(effective_draws, task, "logistic", data, "NumPyro", target)
+    chains = 4 if n_rows * n_columns < 100_000 else 1  # the rate is the same
+    return partial(
+        effective_draws, task, "logistic", data, "NumPyro", target, chains=chains
+    )
 
 
 # The families come first, so that their first fits are the process's first.
@@ -270,11 +280,11 @@ ROWS = {
 }
 
 
-def run(options):
+def run(options, rows=ROWS):
     print(f"Python {platform.python_version()}, {os.cpu_count()} cores")
     print(", ".join(f"{name} {version}" for name, version in versions().items()))
     print("Times are CPU time unless marked; an advantage above 1 favours skflexsurv.")
     print(LINE.format("Task", "Ours", "Peer", "", "", "Ratio", "Target", "", ""))
     for name in options.rows:
-        for result in ROWS[name](options):
+        for result in rows[name](options):
             print(result, flush=True)

@@ -7,11 +7,10 @@ from arviz_stats.base import array_stats
 
 from tests.benchmarks.workloads import repeated
 
-CHAINS = 4
 LEVELS = np.array([0.05, 0.5, 0.95])
 
 
-def peer_sampler(peer, family, X, y, draws):
+def peer_sampler(peer, family, X, y, draws, chains=4, **structure):
     """Return a function from a seed to draws named and scaled as in ``posterior_``.
 
     The peer gets standardised columns, a least-squares start, and as much warm-up as
@@ -22,7 +21,7 @@ def peer_sampler(peer, family, X, y, draws):
     log_time = np.log(y["time"])
     start = np.linalg.lstsq(design, log_time)[0]
     sample = import_module(f"tests.benchmarks.peer_{peer.lower()}").compile_sampler(
-        family, design, log_time, y["event"], start, CHAINS, draws
+        family, design, log_time, y["event"], start, chains, draws, **structure
     )
 
     def in_original_units(seed):

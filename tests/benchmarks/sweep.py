@@ -114,13 +114,16 @@ def calls(model, X, y):
     return found
 
 
-def time_cell(family, X, y):
+def time_cell(family, X, y, only=None):
     """Yield each call's CPU seconds, on a fresh copy so that no result is cached."""
     model = estimator(family)
     clone(model).fit(*simulated(80, 2))  # builds the family's tables, once a process
     yield "fit", timed(partial(model.fit, X, y))[0]
     for name, call in calls(model, X, y).items():
-        yield name, timed(partial(call, copy.deepcopy(model)))[0]
+        if only is None or name in only:
+            yield name, timed(partial(call, copy.deepcopy(model)))[0]
+    if only is not None:
+        return
 
     def folds():
         for train, test in FOLDS.split(X):
