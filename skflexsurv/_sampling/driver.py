@@ -11,7 +11,7 @@ import numpy as np
 
 from skflexsurv._sampling.diagnostics import Goal, Sample
 from skflexsurv._sampling.grid import GridCoordinates
-from skflexsurv._sampling.importance import Plan, importance_sample, resample
+from skflexsurv._sampling.importance import Plan, importance_sample
 from skflexsurv._sampling.laplace import Laplace
 from skflexsurv._sampling.mcmc.loop import run_chains, start_by_tempering, start_on_grid
 from skflexsurv._sampling.target import Grid, Normal, Target
@@ -26,7 +26,6 @@ _HOPELESS = 0.03  # chains do better
 _FEW_COORDINATES = 2  # beside the scalars; with so few, proposals find a thin region
 _WIDENING = 5.0  # where proposals failed; chains from within missed a third of the mass
 _DIFFUSE_SD = 3.0  # covers coordinates that are of order 1 before the data are seen
-_CAP = 100  # proposals for each draw, where no chains may follow
 _OTHER_MODES = "there may be another mode"
 
 
@@ -49,7 +48,7 @@ def _laplace_importance(attempt: Attempt) -> Sample | str:
     if target.may_have_plateau(laplace.normal):
         return "there may be a plateau"
     plan = Plan(_ELLIPTICAL if target.is_wide else _LIGHT_TAILS, 2, most_refits=0)
-    return importance_sample(laplace, plan, attempt.goal, attempt.rng)[0]
+    return importance_sample(laplace, plan, attempt.goal, attempt.rng)
 
 
 def _grid_importance(attempt: Attempt) -> Sample | str:
@@ -60,7 +59,7 @@ def _grid_importance(attempt: Attempt) -> Sample | str:
     attempt.grid = found if grid.efficiency < _THIN_REGION else None
     if grid.efficiency < _HOPELESS:
         return f"{grid.efficiency:.1%} of the proposals would count"
-    return importance_sample(grid, Plan(_HOPELESS / 2), attempt.goal, attempt.rng)[0]
+    return importance_sample(grid, Plan(_HOPELESS / 2), attempt.goal, attempt.rng)
 
 
 def _grid_chains(attempt: Attempt) -> Sample | str:
@@ -79,15 +78,12 @@ def _adaptive_importance(attempt: Attempt) -> Sample | str:
     plan = Plan(_WELL_FITTED, int(many), explore=True)
     if target.is_wide:  # refits cannot even follow the tail towards a boundary
         plan = Plan(_ELLIPTICAL, 2, explore=True)
-    return importance_sample(attempt.laplace, plan, attempt.goal, attempt.rng)[0]
+    return importance_sample(attempt.laplace, plan, attempt.goal, attempt.rng)
 
 
-def _importance_to_the_cap(attempt: Attempt) -> Sample:
-    laplace, plan = attempt.laplace, Plan(0, explore=True, budget=_CAP)
-    outcome, pool = importance_sample(laplace, plan, attempt.goal, attempt.rng)
-    if isinstance(outcome, str):
-        return resample(laplace.target, pool, attempt.goal, attempt.rng)
-    return outcome
+def _importance_to_the_cap(attempt: Attempt) -> Sample | str:
+    plan = Plan(0, explore=True)
+    return importance_sample(attempt.laplace, plan, attempt.goal, attempt.rng)
 
 
 def _tempered_chains(attempt: Attempt) -> Sample:

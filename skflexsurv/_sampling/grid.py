@@ -12,7 +12,7 @@ from skflexsurv._sampling.laplace import aligned, triangular
 from skflexsurv._sampling.target import Grid, Standardised, Target
 from skflexsurv._typing import FloatArray
 
-_CELLS_A_STEP = 6
+_CELLS_A_STEP = 6  # the density then changes little within a cell
 _DEEPEST, _DEAREST = 20, 15  # in log density and log cost; splines ring beyond these
 _FLATTENING = 0.7  # the power of the marginal density; below 1 it favours the tails
 
@@ -41,7 +41,7 @@ class GridCoordinates(Standardised):
     maximises the predicted efficiency ``1 / Σ (m² c / s)``. For chains s is m.
     """
 
-    df = 25
+    df = 25  # moment matching leaves little to add to the tails
     efficiency: float
 
     def __init__(
@@ -49,7 +49,7 @@ class GridCoordinates(Standardised):
     ) -> None:
         self.target, self._grid = target, grid
         self._axes = [*map(_Axis, grid.axes)]
-        self.n_axes = len(grid.axes)
+        self.n_axes, self.n_weak = len(grid.axes), len(weak)
         self.n_curved = self.n_scalars = self.n_axes + len(grid.curved)
         weak = np.pad(weak, [(0, 0), (len(grid.curved), 0)])
         # Roots that resemble each other keep the map nearly continuous between nodes.
@@ -59,7 +59,6 @@ class GridCoordinates(Standardised):
         self._roots = central @ relative
         self._log_volume = np.log(np.linalg.diagonal(relative)).sum(axis=1)
         self._log_volume += np.linalg.slogdet(central).logabsdet
-        self.n_weak = len(weak)
 
         log_density = grid.log_density - grid.log_density.max()
         density = np.exp(self._by_cell(np.maximum(log_density, -_DEEPEST)))
@@ -105,11 +104,8 @@ class GridCoordinates(Standardised):
 
     def _quantiles(self, scores: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Invert each axis's distribution function, given the axes before it."""
-        held, log_jacobian = (
-            np.empty(scores.shape),
-            -(scores**2 + np.log(2 * np.pi)).sum(axis=0) / 2,
-        )
-        cell = np.zeros(scores.shape[1], dtype=np.intp)  # among the axes' so far
+        log_jacobian = -(scores**2 + np.log(2 * np.pi)).sum(axis=0) / 2
+        held, cell = np.empty(scores.shape), np.zeros(scores.shape[1], dtype=np.intp)
         for row, axis in enumerate(self._axes):
             count, earlier = len(axis.strides), math.prod(self._share.shape[:row])
             table = self._share.reshape(earlier, count, -1).sum(axis=2)

@@ -17,7 +17,8 @@ from skflexsurv._sampling.weights import Weighted
 
 _PILOT = 1000  # proposals in a first batch
 _LEAST_POOL = 1.35  # for each draw; fewer repeat more, as audited ones do in any case
-_LARGEST_BATCH = 40_000
+_LARGEST_BATCH = 40_000  # to bound the memory
+_BUDGET = 50  # proposals for each draw; chains seldom cost more
 _WANTED = 0.55  # ESS for each draw: twice the goal, which resampling dilutes
 _USUAL_EFFICIENCY = 0.7  # of a well-fitted proposal; half of it is worth a refit
 _PROGRESS = 1.5  # the gain in efficiency, over two refits, that justifies a third
@@ -28,28 +29,26 @@ _EDGE, _SPILL = 0.002, 0.005  # see `_has_spread`
 class Plan(NamedTuple):
     """When importance sampling refits its proposal, and when it gives up."""
 
-    least_efficiency: float  # the ESS for each proposal, once refits stop helping
+    least_efficiency: float  # once refits stop helping; at 0 it never gives up
     least_distance: float = 0  # see `Target.boundary_distance`
     most_refits: int = 8
     explore: bool = False  # whether to refit until the sample stops spreading
-    budget: int = 50  # proposals for each draw; chains seldom cost more
 
 
 def importance_sample(
     coordinates: Standardised, plan: Plan, goal: Goal, rng: np.random.Generator
-) -> tuple[Sample | str, Weighted]:
-    """Return draws or the reason for giving up, and the last proposal's points."""
+) -> Sample | str:
+    """Return draws, or the reason for giving up."""
     target, n_draws = coordinates.target, goal.n_sampled
     proposal = Proposal.initial(coordinates)
     surrogate = find_surrogate(coordinates, rng)
+    estimate = surrogate.estimate if surrogate else lambda x: (target(x), 0 * x[0])
 
     def weigh(size: float) -> Weighted:
         target.progress.expect(int(size))
         z, log_density = proposal.sample(int(min(size, _LARGEST_BATCH)), rng)
         points, log_jacobian = coordinates.place(z)
-        values, noise = (
-            surrogate.estimate(points) if surrogate else (target(points), 0 * z[0])
-        )
+        values, noise = estimate(points)
         log_weight = np.fmax(values + noise + log_jacobian - log_density, -np.inf)
         return Weighted(z, log_weight, points, noise)
 
@@ -61,7 +60,7 @@ def importance_sample(
     while True:
         watch = plan.least_distance if pool.ess > _LEAST_ESS else 0
         if watch and target.boundary_distance(pool.points, pool.weight) < watch:
-            return "the sample reaches towards a boundary", pool
+            return "the sample reaches towards a boundary"
 
         enough = pool.ess >= wanted and len(pool) >= least_size
         efficiencies = [*history, pool.efficiency]
@@ -74,14 +73,16 @@ def importance_sample(
         elif enough and pool.pareto_k > RELIABLE_K:
             fault = f"the weights' Pareto k was {pool.pareto_k:.2f}"
         elif enough:
-            sample = resample(target, pool, goal, rng)
+            sample = _resample(target, pool, goal, rng)
             if sample.shortfall is None:
-                return sample, pool
+                return sample
             wanted = 1.5 * pool.ess
         learning = not stalled or (fault and pool.ess > _LEAST_ESS)
         mendable = learning and len(history) < plan.most_refits
-        if spent > plan.budget * n_draws or (fault and not mendable):
-            return fault or "its budget was spent", pool
+        if spent > _BUDGET * n_draws or (fault and not mendable):
+            if not plan.least_efficiency:
+                return _resample(target, pool, goal, rng)
+            return fault or "its budget was spent"
 
         poor = 2 * pool.efficiency < min(predicted, _USUAL_EFFICIENCY) and not enough
         if mendable and (fault or poor):
@@ -95,12 +96,8 @@ def importance_sample(
             batch = pool = weigh(min(2 * len(pool), n_draws))
         else:
             # If a few outsize weights are to blame, the ESS grows faster than the pool.
-            size = np.clip(
-                1.1 * wanted / pool.efficiency,
-                least_size,
-                2 * max(len(pool), least_size),
-            )
-            batch = weigh(max(size - len(pool), _PILOT / 3))
+            size = min(1.1 * wanted / pool.efficiency, 2 * max(len(pool), least_size))
+            batch = weigh(max(size, least_size, len(pool) + _PILOT / 3) - len(pool))
             pool += batch
         spent += len(batch)
 
@@ -113,17 +110,15 @@ def _has_spread(pool: Weighted, earlier: Weighted | None, n_scalars: int) -> boo
     """
     if earlier is None or earlier.ess < _LEAST_ESS:
         return True
-    levels = np.array([_EDGE, 1 - _EDGE])
+    z, levels = pool.z[:n_scalars], np.array([_EDGE, 1 - _EDGE])
     edges = weighted_quantiles(earlier.z[:n_scalars], earlier.weight, levels)
-    z = pool.z[:n_scalars]
     beyond = np.vstack([z < edges[:, :1], z > edges[:, 1:]])
     return bool((beyond @ pool.weight > _SPILL).any())
 
 
-def resample(
+def _resample(
     target: Target, pool: Weighted, goal: Goal, rng: np.random.Generator
 ) -> Sample:
-    """Turn weighted points into draws, and judge them."""
     repeats = pool.repeats(goal.n_sampled, rng)
     points = np.repeat(pool.points, repeats, axis=1)
     shortfall = find_shortfall(target.report(points), repeats)

@@ -30,10 +30,6 @@ class Laplace(Standardised):
         """Return the target's points, and the log Jacobian of the map to them."""
         return self.normal.mean[:, None] + self.factor @ z, self._log_volume
 
-    def moments(self, rng: np.random.Generator) -> Normal:
-        """Return the approximation itself."""
-        return self.normal
-
     def with_gradient(self, z: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return the log density of ``z``, and its gradient."""
         values, gradient = self.target.with_gradient(self.place(z)[0])

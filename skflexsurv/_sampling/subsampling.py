@@ -32,8 +32,10 @@ def find_surrogate(
     target = coordinates.target
     if target.n_units < _FEWEST_UNITS:
         return None
-    normal = coordinates.moments(rng)
-    standard = rng.standard_normal((target.dimension, _N_LINES))
+    z = rng.standard_normal((target.dimension, 500 + 10 * target.dimension))
+    points = coordinates.place(z)[0]
+    normal = Normal(points.mean(1), np.linalg.cholesky(np.atleast_2d(np.cov(points))))
+    standard = z[:, :_N_LINES]
     steps = normal.factor @ (standard / standard.std(axis=1, keepdims=True, mean=0))
     # Off centre, or a kink at the centre would have no third difference.
     lines = steps[:, None] * (_SPACING * np.arange(-1, 3))[:, None]

@@ -54,7 +54,7 @@ class Grid(NamedTuple):
     log_cost: FloatArray  # the proposals that one effective draw would take
     curved: FloatArray  # linear combinations on which the rest may depend nonlinearly
     # From (held, linear) to the target's points, with the log Jacobian.
-    place: Callable[[FloatArray, FloatArray], tuple[FloatArray, FloatArray]]
+    place: Callable[[FloatArray, FloatArray], tuple[FloatArray, ...]]
 
 
 class Target(ABC):
@@ -178,13 +178,6 @@ class Standardised(ABC):
     @abstractmethod
     def place(self, z: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return the target's points, and the log Jacobian of the map to them."""
-
-    def moments(self, rng: np.random.Generator) -> Normal:
-        """Return the approximation's moments, in the target's coordinates."""
-        size = self.target.dimension
-        points = self.place(rng.standard_normal((size, 500 + 10 * size)))[0]
-        factor = np.linalg.cholesky(np.atleast_2d(np.cov(points)))
-        return Normal(points.mean(axis=1), factor)
 
     def __call__(self, z: FloatArray) -> FloatArray:
         """Return the log density of ``z``."""

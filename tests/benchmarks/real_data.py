@@ -1,7 +1,9 @@
 """Default fits of SurvSet's static data sets, against lifelines' point estimate."""
 
 import warnings
+from contextlib import suppress
 from functools import partial
+from time import process_time
 
 import pandas as pd
 
@@ -13,6 +15,8 @@ CLASSES = {"logistic": "BayesianTwoPieceAFT", "gamma": "RMWAFTRegressor"}
 
 def measure(options):
     """Return the CPU seconds of each fit: with the set's columns, and with none."""
+    from lifelines.exceptions import ConvergenceError
+
     from tests import survset
 
     names = survset.catalogue().query("columns <= 200").index
@@ -27,7 +31,10 @@ def measure(options):
         X, y = survset.load(name)
         for rows in X.to_numpy(), X.to_numpy()[:, :0]:
             with warnings.catch_warnings(action="ignore"):
-                theirs, _ = timed(lifelines_fit(rows, y, penalizer=0.01))
+                peer, start = lifelines_fit(rows, y, penalizer=0.01), process_time()
+                with suppress(ConvergenceError):
+                    peer()
+                theirs = process_time() - start
                 for family, label in CLASSES.items():
                     fit = partial(estimator(family).fit, rows if rows.size else None, y)
                     ours, model = timed(fit)

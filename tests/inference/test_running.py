@@ -13,7 +13,7 @@ from sklearn.model_selection import GridSearchCV, cross_validate
 from skflexsurv import BayesianTwoPieceAFT, RMWAFTRegressor
 from skflexsurv import _parallel as workers
 from skflexsurv import _progress as progress
-from skflexsurv._sampling import driver
+from skflexsurv._sampling import driver, importance
 from skflexsurv._sampling.mcmc import loop
 from skflexsurv.datasets import make_two_piece_survival
 from skflexsurv.metrics import log_score
@@ -49,7 +49,7 @@ def test_few_draws_come_without_a_warning(n_draws):
 def test_the_cap_warns_and_names_a_remedy(sampler, monkeypatch):
     monkeypatch.setattr(loop, "_EVALUATIONS_PER_DRAW", (1, 1))
     monkeypatch.setattr(loop, "_EXPLORING_ROUNDS", 0)
-    monkeypatch.setattr(driver, "_CAP", 1)
+    monkeypatch.setattr(importance, "_BUDGET", 1)
     monkeypatch.setattr(driver, "_HOPELESS", 1)
     X, y = make_two_piece_survival(100, 25, skew=0.9, censoring=0.1, random_state=0)
     model = BayesianTwoPieceAFT(coef_prior="flat", sampler=sampler, random_state=0)

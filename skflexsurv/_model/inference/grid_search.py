@@ -1,11 +1,9 @@
 """A grid that covers the posterior, found by walking out from its centre."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from skflexsurv._model.inference.propagation import Propagation
-from skflexsurv._model.inference.sites import Conditionals
+from skflexsurv._model.inference.sites import Conditionals, Sites
 from skflexsurv._sampling.target import Grid, Normal
 from skflexsurv._typing import FloatArray
 
@@ -14,7 +12,7 @@ DEPTH = 8.0  # the grid ends where the log density has fallen by this much
 # The first step in sds, the longest near 0, and how far past 0 the walk must go: errors
 # with two peaks give the skew a mode on each side of a deep valley.
 _SKEW_WALK, _OTHER_WALK = (1.0, 0.3, 0.55), (1.5, 1.0, -np.inf)
-_MOST_STEPS = 40
+_MOST_STEPS = 40  # each way; a walk that needs more has lost the posterior
 _USUAL_NODES = 14  # along an axis
 _LARGEST = 1e7  # entries of all the roots; chains are quicker than a larger grid
 _SURPRISE = 1.5  # sds by which a step may miss; a spline then does far better
@@ -37,13 +35,17 @@ def grow(engine: Propagation, normal: Normal) -> Grid | str:
             return failure
         states = [*reversed(below), line, *above]
         axes.insert(0, np.array([state.held[0, axis] for state in states]))
-        line = Conditionals.join(states, keep_sites=axis > 0)
+        sites, *arrays = zip(*states, strict=True)
+        groups = zip(*sites, strict=True) if axis else ()
+        joined = [Sites(*np.concatenate(group, axis=1)) for group in groups]
+        line = Conditionals(joined, *map(np.concatenate, arrays))
     # The inverse scale, and the location at the events' mean row.
     curved = np.eye(2, line.mean.shape[1])
     curved[1, 2:] = engine.posterior.event_mean
     mean, root = line.mean, line.root
-    if engine.pinned:
-        curved, mean, root = curved[1:, 1:], mean[:, 1:], root[:, 1:]
+    if engine.pinned:  # over a plateau in the scale, only the location stays smooth
+        curved, root = curved[1:, 1:], root[:, 1:] / mean[:, :1, None]
+        mean = mean[:, 1:] / mean[:, :1]
     return Grid(axes, mean, root, line.log_density, line.log_cost, curved, engine.place)
 
 
@@ -75,7 +77,7 @@ def _walk(
         if new is None:
             break
         # Sites are as long as the data, and only a later walk would start from them.
-        found.append(new if axis else replace(new, sites=[]))
+        found.append(new if axis else new._replace(sites=[]))
         best, at = new.log_density.argmax(), held[0, axis]
         if sign * at > reach and new.log_density[best] < min(floor, height):
             return found

@@ -6,7 +6,6 @@ is a projection, so each factor of the likelihood can give way to a quadratic, i
 kinks and the hard constraints at skew ±1.
 """
 
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -27,7 +26,7 @@ from skflexsurv._sampling.target import Normal
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._errors import ErrorDistribution
 
-_MOST_SWEEPS = 60
+_MOST_SWEEPS = 60  # a first node with many rows tied at the boundary takes 40
 _PIN = 1e10  # the relative precision of a pinned scale
 _DAMPING = 0.9  # at most
 _TOLERANCE = 0.5  # of a sweep's change, in sds; a fifth of that is usually left
@@ -60,17 +59,16 @@ class Propagation:
         self._power = posterior.likelihood.n_exact - size
         self._prior_weight, self._prior_mean = _normal_prior(posterior)
 
-    def place(
-        self, held: FloatArray, linear: FloatArray
-    ) -> tuple[FloatArray, FloatArray]:
-        """Return the points and the log Jacobian; a pinned scale's row is left out."""
+    def place(self, held: FloatArray, linear: FloatArray) -> tuple[FloatArray, ...]:
+        """Return the points and the log Jacobian; pinned, ``linear`` is -location."""
         if self.pinned:
-            scale, log_jacobian = self._scale_at(held), np.zeros(linear.shape[1])
+            scale, location, log_jacobian = self._scale_at(held), -linear, 0 * linear[0]
         else:
-            scale, log_jacobian, linear = 1 / linear[0], -np.log(linear[0]), linear[1:]
-        free, location = held[: self.posterior.n_shapes], -scale * linear
+            scale, location = 1 / linear[0], -linear[1:] / linear[0]
+            log_jacobian = len(linear) * np.log(scale)
+        free, unit = held[: self.posterior.n_shapes], self.posterior.unit
         points = self.posterior.locate(free, scale, location[0], location[1:])
-        return points, log_jacobian + len(linear) * np.log(scale / self.posterior.unit)
+        return points, log_jacobian - len(location) * np.log(unit)
 
     def _scale_at(self, held: FloatArray) -> FloatArray:
         rest = np.zeros((self.posterior.dimension - len(held), held.shape[1]))
@@ -87,7 +85,7 @@ class Propagation:
         curvature, axes = np.linalg.eigh(self._total(self._prior(mean), sites)[1])
         root = axes / np.sqrt(np.abs(curvature))[:, None]
         held, unknown = normal.mean[None, : self.n_held], np.full(1, np.nan)
-        return Conditionals(held, mean, root, sites, unknown, unknown)
+        return Conditionals(sites, held, mean, root, unknown, unknown)
 
     def moved(
         self, state: Conditionals, held: FloatArray, guess: FloatArray
@@ -95,13 +93,13 @@ class Propagation:
         """Carry the sites over to other nodes, as a start."""
         guess = np.where(guess[:, :1] > state.mean[:, :1] / 3, guess, state.mean)
         if not self.pinned:
-            return replace(state, held=held, mean=guess)
+            return state._replace(held=held, mean=guess)
         inverse = 1 / self._scale_at(held.T)[:, None]
         root = state.root.copy()
         root[:, 0] *= inverse / state.mean[:, :1]
         sites = [*state.sites[:-1], Sites(0 * inverse, _PIN / inverse**2)]
         mean = guess * inverse / guess[:, :1]
-        return replace(state, held=held, mean=mean, root=root, sites=sites)
+        return state._replace(held=held, mean=mean, root=root, sites=sites)
 
     def settle(self, state: Conditionals, floor: float) -> Conditionals | None:
         """Sweep until the normals stop changing; None if they do not.
@@ -141,13 +139,12 @@ class Propagation:
         standard, narrowing = np.vecmat(slope, root), np.log(curvature) / 2
         step = np.matvec(root, np.where(flat, standard.clip(-0.5, 0.5), standard))
         step /= np.maximum(-2 * step[:, :1] / state.mean[:, :1], 1)  # keeps scale > 0
+        mean = state.mean + step
         sites = [
             Sites(site.slope - site.precision * (step @ columns), site.precision)
             for columns, site in zip(self._columns, sites, strict=True)
         ]
-        new = Conditionals(
-            state.held, state.mean + step, root, sites, log_mass, log_cost
-        )
+        new = Conditionals(sites, state.held, mean, root, log_mass, log_cost)
         change = np.sqrt((standard**2 + 2 * narrowing**2).sum(axis=1)) / damping
         course = [step / np.linalg.norm(root, axis=2), narrowing.sum(axis=1)]
         return new, change, np.column_stack(course)

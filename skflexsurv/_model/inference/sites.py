@@ -1,14 +1,13 @@
 """Quadratics that stand in for log factors, each a function of one projection."""
 
-from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from skflexsurv._typing import FloatArray
 
-N_ABSCISSAE = 10
+N_ABSCISSAE = 10  # five on each side of the split, which is exact to degree 9
 
 _SPLITS = np.linspace(-4, 4, 321)
 _LEAST_VARIANCE = 0.05  # the most that one sweep narrows a projection
@@ -21,29 +20,15 @@ class Sites(NamedTuple):
     precision: FloatArray
 
 
-@dataclass(frozen=True)
-class Conditionals:
+class Conditionals(NamedTuple):
     """A normal in the linear coordinates at each of several nodes; see `Grid`."""
 
+    sites: list[Sites]  # for each shard, then for all that depends on the scale alone
     held: FloatArray  # (nodes, axes)
     mean: FloatArray
     root: FloatArray
-    sites: list[Sites]  # for each shard, then for all that depends on the scale alone
     log_density: FloatArray
     log_cost: FloatArray
-
-    @classmethod
-    def join(cls, parts: list[Self], keep_sites: bool) -> Self:
-        """Put the nodes end to end."""
-        groups = zip(*(part.sites for part in parts if keep_sites), strict=True)
-        return cls(
-            np.vstack([part.held for part in parts]),
-            np.vstack([part.mean for part in parts]),
-            np.vstack([part.root for part in parts]),
-            [Sites(*np.concatenate(group, axis=1)) for group in groups],
-            np.hstack([part.log_density for part in parts]),
-            np.hstack([part.log_cost for part in parts]),
-        )
 
 
 @cache

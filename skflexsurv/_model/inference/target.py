@@ -22,7 +22,7 @@ _WEAK = 0.5  # an sd of a row's location, in scales, over which its factor bends
 _MOST_WEAK = 24  # each costs a spline, fitted from few effective draws
 _FEW_CURED, _APART = -3, 3  # a shift in log odds; and sds between two modes
 _SHARP = 0.1  # a prior's precision, for each event, from which it can rival the data
-_EDGES = np.array([0.002, 0.998])
+_EDGES = np.array([0.002, 0.998])  # the furthest quantiles that a sample can place
 _THIN = 0.1  # 1 - skew² at the boundary
 _STEEP = 20  # with more coefficients, the density falls faster towards the boundary
 _FEW_COEFFICIENTS = 10  # the linear coordinates hardly bend the prior of so few
@@ -36,11 +36,9 @@ class PosteriorTarget(Target):
         super().__init__(posterior.blocks, posterior.start, posterior.progress)
         self.posterior, self._model = posterior, posterior.problem.model
         self.n_units, self.n_events = posterior.likelihood.n_rows, posterior.n_events
-        problem = posterior.problem
-        self.cost = self.n_units * (_GROUPED_COST if problem.n_groups else 1)
-        self._proper = bool(
-            problem.location_prior or problem.priors or problem.coef_priors
-        )
+        own = posterior.problem
+        self.cost = self.n_units * (_GROUPED_COST if own.n_groups else 1)
+        self._proper = bool(own.location_prior or own.priors or own.coef_priors)
         names = np.repeat([b.name for b in self.blocks], [b.size for b in self.blocks])
         self._coef = np.flatnonzero(names == "coef")
         self._location = np.r_[np.flatnonzero(names == "centre"), self._coef]
@@ -118,9 +116,8 @@ class PosteriorTarget(Target):
         step, floor = (self._smoothing(normal.mean), 0.05) if smooth else (1e-3, 0.0)
         others = np.delete(np.arange(self.dimension), self._location)
         matrix, gradient = differenced(objective, normal, others, step / 2)
-        matrix[np.ix_(self._location, self._location)] = (
-            self.posterior.location_information(normal.mean, step, floor)
-        )
+        information = self.posterior.location_information(normal.mean, step, floor)
+        matrix[np.ix_(self._location, self._location)] = information
         return matrix, gradient
 
     def _smoothing(self, point: FloatArray) -> float:
@@ -138,10 +135,8 @@ class PosteriorTarget(Target):
         posterior, coef = self.posterior, self._coef
         scale = posterior.parameters(normal.mean[:, None])[0].scale / posterior.unit
         factor = normal.factor[np.ix_(coef, coef)] / (scale * _WEAK)
-        blocks = (
-            X - posterior.event_mean for X, _ in posterior.likelihood.whitened_rows()
-        )
-        rows = np.vstack([X[np.square(X @ factor).sum(axis=1) > 1] for X in blocks])
+        Xs = (X - posterior.event_mean for X, _ in posterior.likelihood.whitened_rows())
+        rows = np.vstack([X[np.square(X @ factor).sum(axis=1) > 1] for X in Xs])
         triangle, order = qr((rows @ factor).T, mode="r", pivoting=True)
         rows = rows[order[: min(np.sum(abs(triangle.diagonal()) > 1), _MOST_WEAK)]]
         return np.pad(rows, [(0, 0), (0, self.dimension - self.n_scalars - len(coef))])
@@ -181,13 +176,11 @@ class PosteriorTarget(Target):
 
     def _has_sharp_heavy_prior(self) -> bool:
         """Look for a prior that the data can overrule, leaving a mode at its peak."""
-        problem = self.posterior.problem
+        problem, unit = self.posterior.problem, self.posterior.unit
         given = problem.coef_priors.get("coef", {})
         sds = [p.sd * problem.design.sd[j] for j, p in given.items() if p.is_heavy]
         sds += [prior.sd for prior in problem.priors.values() if prior.is_heavy]
-        return any(
-            (self.posterior.unit / sd) ** 2 > _SHARP * self.n_events for sd in sds
-        )
+        return any(_SHARP * self.n_events * sd**2 < unit**2 for sd in sds)
 
     def may_have_plateau(self, normal: Normal) -> bool:
         """Look for a scale that only its prior bounds."""
@@ -219,15 +212,13 @@ class PosteriorTarget(Target):
         follows the scale.
         """
         posterior, model = self.posterior, self._model
-        held = self._proper and posterior.n_coef > max(
-            self.n_events / 2, _FEW_COEFFICIENTS
-        )
         if not posterior.is_location_scale:
             return "the model offers no grid"
+        many = posterior.n_coef > max(self.n_events / 2, _FEW_COEFFICIENTS)
         shapes, _ = model.constrain(np.zeros((posterior.n_shapes, 2)), np.r_[1.0, 2.0])
         tied = np.ptp(shapes, axis=1).any() and posterior.problem.X.size < _SMALL
-        fixed = model.fixed_scale is not None
-        if not (held or tied or fixed or self.may_have_plateau(normal)):
+        held = (self._proper and many) or model.fixed_scale is not None
+        if not (held or tied or self.may_have_plateau(normal)):
             grid = grow(Propagation(posterior, pinned=False), normal)
             if not isinstance(grid, str):
                 best = grid.log_density.argmax()

@@ -14,14 +14,13 @@ from skflexsurv._sampling.laplace import Laplace
 from skflexsurv._sampling.subsampling import Surrogate
 from skflexsurv._sampling.target import Standardised
 from skflexsurv._sampling.transport.triangular import Transport
-from skflexsurv._typing import BoolArray, FloatArray
+from skflexsurv._typing import FloatArray
 
 _QUARTER_TURN = np.pi / 2  # the rotation that gives an independent normal point
-_PCN_DF = 4
+_PCN_DF = 4  # low, so that heavy tails do not trap a chain
 _TRAJECTORY = 2.1  # radians; going past the quarter turn makes up for rejections
-_ACCEPTANCE = 0.8
-_MOST_STEPS = 24
-_MOST_STEPS_WITH_PCN = 4
+_ACCEPTANCE = 0.8  # the usual aim for Hamiltonian moves
+_MOST_STEPS, _MOST_STEPS_WITH_PCN = 24, 4  # a boundary would cut a longer one short
 _GRADIENT_COST = 5  # in evaluations of the density
 
 
@@ -101,11 +100,9 @@ class Chains:
             if self._n_steps:
                 chance = np.sort(self._hamiltonian_move())
                 # Chains at a boundary reject any step, and must not set it for others.
-                error = (
-                    chance[self.count // 4 * (self.n_pcn > 0) :].mean() - _ACCEPTANCE
-                )
-                self._step *= np.exp(tune * 2 * error / np.sqrt(1 + sweep))
-                self._step = min(self._step, _QUARTER_TURN)
+                rate = chance[self.count // 4 if self.n_pcn else 0 :].mean()
+                gain = np.exp(tune * 2 * (rate - _ACCEPTANCE) / np.sqrt(1 + sweep))
+                self._step = min(self._step * gain, _QUARTER_TURN)
             visited.append(np.vstack([self.state.z, self.state.log_density]))
         return np.dstack(visited)
 
@@ -124,7 +121,7 @@ class Chains:
         return _State(position, tempered + log_jacobian, z, log_density, force)
 
     def _accept(self, new: _State, log_ratio: FloatArray) -> None:
-        accept: BoolArray = log_ratio > -self.rng.exponential(size=self.count)
+        accept = log_ratio > -self.rng.exponential(size=self.count)
         pairs = zip(new, self.state, strict=True)
         self.state = _State(*(np.where(accept, *pair) for pair in pairs))
 
@@ -134,28 +131,20 @@ class Chains:
         A t is a normal with a random variance, so the noise takes a variance drawn
         given x (Kamatani, 2018). The acceptance ratio is that of the target over the t.
         """
-        rng, old = self.rng, self.state
-        dimension, chains = len(old.position), np.arange(self.count)
+        rng, old, df = self.rng, self.state, _PCN_DF + len(self.state.position)
         boldness = rng.random((2, self.count)) ** 1.5
-        angle, bolder = (
-            self.least_angle * (_QUARTER_TURN / self.least_angle) ** boldness
-        )
+        angle, bolder = self.least_angle ** (1 - boldness) * _QUARTER_TURN**boldness
         before = _PCN_DF + _squares(old.position)
         noise = rng.standard_normal(old.position.shape)
-        noise *= np.sqrt(before / rng.chisquare(_PCN_DF + dimension, self.count))
+        noise *= np.sqrt(before / rng.chisquare(df, self.count))
         position = np.cos(angle) * old.position + np.sin(angle) * noise
         # One curved coordinate may go further: along a boundary, or to another mode.
-        one = (
-            rng.integers(max(self.coordinates.target.n_curved, 1), size=self.count),
-            chains,
-        )
-        angle = np.maximum(angle, bolder)
+        which = rng.integers(self.coordinates.target.n_curved or 1, size=self.count)
+        one, angle = (which, np.arange(self.count)), np.maximum(angle, bolder)
         position[one] = np.cos(angle) * old.position[one] + np.sin(angle) * noise[one]
         position[:n_held] = old.position[:n_held]
         new = self._at(position, with_force=False)
-        by_t = (
-            (_PCN_DF + dimension) / 2 * np.log((_PCN_DF + _squares(position)) / before)
-        )
+        by_t = df / 2 * np.log((_PCN_DF + _squares(position)) / before)
         self._accept(new, new.log_tempered - old.log_tempered + by_t)
 
     def _hamiltonian_move(self) -> FloatArray:

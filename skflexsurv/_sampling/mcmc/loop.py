@@ -15,15 +15,15 @@ from skflexsurv._sampling.weights import Weighted
 from skflexsurv._typing import FloatArray
 
 _EVALUATIONS_PER_DRAW = (250, 5000)  # the cap, for many units and for few
-_MOST_PCN = 30  # moves in a sweep
+_MOST_PCN = 30  # moves in a sweep; about what a Hamiltonian one costs
 _SWEEPS = 5  # of a step in the warm-up
-_TEMPERING_EFFICIENCY = 0.4
-_EXPLORING_ROUNDS = 6
+_TEMPERING_EFFICIENCY = 0.4  # leaves about two effective points for each chain
+_EXPLORING_ROUNDS = 6  # with none after tempering, chains missed the mouth of a funnel
 _BOLDNESS = 1.0  # bolder moves leave chains stuck at a boundary
 
 
 def start_by_tempering(
-    laplace: Laplace, widening: FloatArray | float, rng: np.random.Generator
+    laplace: Laplace, widening: FloatArray, rng: np.random.Generator
 ) -> Chains:
     """Carry points from a widened normal to the target, by adaptive tempered SMC.
 
@@ -32,17 +32,17 @@ def start_by_tempering(
     next step (Dau and Chopin, 2022). The weights give each mode that the normal covers
     its share of the chains, and pCN moves then go between them.
     """
-    dimension, widened = laplace.target.dimension, bool(np.any(widening > 1))
+    dimension, widened = laplace.target.dimension, any(widening > 1)
     chains = Chains(laplace, widened * min(2 * dimension, _MOST_PCN), rng)
-    chains.reference_sd *= np.reshape(widening, (-1, 1))
+    chains.reference_sd *= widening[:, None]
     count = _count(laplace.target, 200 if widened else 100)
     z = chains.reference_sd * rng.standard_normal((dimension, count * _SWEEPS))
     chains.power, visited = 0.0, np.vstack([z, laplace(z)])
     while chains.power < 1:
         z = visited[:-1]
         log_ratio = visited[-1] - chains.log_reference(z)
-        step = _next_step(z, log_ratio, 1 - chains.power)
-        chains.power, pool = min(chains.power + step, 1), Weighted(z, step * log_ratio)
+        power = min(chains.power + _next_step(z, log_ratio), 1)
+        chains.power, pool = power, Weighted(z, (power - chains.power) * log_ratio)
         transport = Transport.fit(laplace, pool, pool.ess / 2)
         chains.start(np.repeat(z, pool.repeats(count, rng), axis=1), transport)
         visited = chains.run(_SWEEPS, tune=True).reshape(len(visited), -1)
@@ -50,21 +50,19 @@ def start_by_tempering(
     return chains
 
 
-def _next_step(z: FloatArray, log_ratio: FloatArray, most: float) -> float:
+def _next_step(z: FloatArray, log_ratio: FloatArray) -> float:
     """Return the power of the ratios that leaves them `_TEMPERING_EFFICIENCY`."""
     wanted = _TEMPERING_EFFICIENCY * np.isfinite(log_ratio).sum()
 
     def excess(log_step: float) -> float:
         return Weighted(z, np.exp(log_step) * log_ratio).ess - wanted
 
-    if excess(np.log(most)) >= 0:
-        return 1.0 * most + 1e-15
-    return float(np.exp(brentq(excess, -740, np.log(most), xtol=0.01)))
+    return 1.0 if excess(0) >= 0 else float(np.exp(brentq(excess, -740, 0, xtol=0.01)))
 
 
 def start_on_grid(grid: GridCoordinates, rng: np.random.Generator) -> Chains:
     """Hold the grid's coordinates, which start out right, while the others settle."""
-    misfit = max(-np.log(grid.efficiency or 1), 4)  # about the variance of a log weight
+    misfit = max(-np.log(grid.efficiency), 4)  # about the variance of a log weight
     chains = Chains(grid, min(int(3 * misfit), _MOST_PCN), rng)
     chains.least_angle = _BOLDNESS / misfit
     chains.surrogate = find_surrogate(grid, rng, for_chains=True)

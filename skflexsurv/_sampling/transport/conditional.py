@@ -46,10 +46,8 @@ class ConditionalMap:
         """
         size, features = len(values), _features(given, knots)
         gram = (features * weight) @ features.T
-        gram += np.diag(
-            _RIDGE / ess * np.sign(np.arange(len(gram))) + 1e-9 * gram.diagonal()
-        )
-        to_orthonormal = np.linalg.inv(np.linalg.cholesky(gram))
+        ridge = _RIDGE / ess * (np.arange(len(gram)) > 0) + 1e-9 * gram.diagonal()
+        to_orthonormal = np.linalg.inv(np.linalg.cholesky(gram + np.diag(ridge)))
         features = to_orthonormal @ features
         weighted = features * weight
 
@@ -58,10 +56,8 @@ class ConditionalMap:
         shift = _shrunk(shift, variance / ess)
         residual = values - shift.T @ features
 
-        squares = (residual**2).sum(
-            axis=0
-        ) + 0.05 * variance / size  # keeps logs finite
-        log_radius = 0.5 * np.log(squares + 1e-300)
+        floor = 0.05 * variance / size + 1e-300  # tames the logs of tiny residuals
+        log_radius = 0.5 * np.log((residual**2).sum(axis=0) + floor)
         log_radius -= log_radius @ weight
         noise = log_radius**2 @ weight / ess
         (log_width,) = _shrunk(weighted @ log_radius[:, None], noise).T
@@ -93,15 +89,12 @@ class ConditionalMap:
         offset = self.factor @ np.concatenate([shaped, standard[n_splines:]]) * width
 
         def pull_back(by_given: FloatArray, by_value: FloatArray) -> None:
-            by_log_width = (offset * by_value).sum(axis=0) + len(by_value)
-            by_feature = self.shift.T @ by_value + np.outer(
-                self.log_width, by_log_width
-            )
+            stretch = (offset * by_value).sum(axis=0) + len(by_value)
+            by_feature = self.shift.T @ by_value + np.outer(self.log_width, stretch)
             _, rates = _ramps(given, self.knots)
-            n_ramps = rates[..., 0].size
-            by_ramp = by_feature[1 : 1 + n_ramps].reshape(rates.shape)
-            by_given[: len(rates)] += (rates * by_ramp).sum(axis=1)
-            by_given[len(rates) :] += by_feature[1 + n_ramps :]
+            by_ramp, by_other = np.split(by_feature[1:], [rates[..., 0].size])
+            by_given[: len(rates)] += (rates * by_ramp.reshape(rates.shape)).sum(axis=1)
+            by_given[len(rates) :] += by_other
             by_value[:] = width * (self.factor.T @ by_value)
             by_value[:n_splines] = by_value[:n_splines] * slope + bend / slope
 

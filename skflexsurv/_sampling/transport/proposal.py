@@ -11,8 +11,8 @@ from skflexsurv._sampling.transport.triangular import Transport, partition
 from skflexsurv._sampling.weights import Weighted
 from skflexsurv._typing import FloatArray
 
-_WIDE_DF = 3.0
-_CAUCHY_SHARE, _CAUCHY_SCALE = 0.12, 4.0
+_WIDE_DF = 3.0  # the heaviest tail that has a variance
+_CAUCHY_SHARE, _CAUCHY_SCALE = 0.12, 4.0  # it starts where the t's own tail fades
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,9 @@ class Defensive:
     @property
     def _components(self) -> list[tuple[float, float, float]]:
         """Share, df and squared scale."""
+        main = 1 - self.share, self.df, 1 - 1 / self.df
         wider = (1 + 2 / np.sqrt(self.size + 1)) ** 2
-        return [
-            (1 - self.share, self.df, 1 - 1 / self.df),
-            (self.share, _WIDE_DF, wider),
-        ]
+        return [main, (self.share, _WIDE_DF, wider)]
 
     def sample(self, count: int, rng: np.random.Generator) -> FloatArray:
         """Return independent points, of shape (size, count)."""
@@ -89,10 +87,8 @@ class Proposal:
         for block, n_weak in partition(coordinates):
             # A low df spreads the radius, which wastes more in more dimensions.
             size = block.stop - block.start
-            base = Defensive(
-                size, min(df + size, 30 + 8 * size), 0.004 + 0.2 / df, n_weak
-            )
-            bases.append((block, base))
+            own_df = min(df + size, 30 + 8 * size)
+            bases.append((block, Defensive(size, own_df, 0.004 + 0.2 / df, n_weak)))
         return cls(Transport([]), bases)
 
     @classmethod
@@ -101,8 +97,7 @@ class Proposal:
         transport = Transport.fit(coordinates, pool, ess)
         standard, bases = transport.standardise(pool.z)[0], []
         for block, n_weak in partition(coordinates):
-            # A t's squared radius has relative variance 2 / size + 2 / (df - 4),
-            # roughly.
+            # A t's squared radius has relative variance near 2 / size + 2 / (df - 4).
             size, squares = block.stop - block.start, (standard[block] ** 2).sum(axis=0)
             excess = max((squares - size) ** 2 @ pool.weight - 2 * size, 0) / size**2
             df = 4 + 1 / (excess / 2 + 1 / (6 + 4 * size))
@@ -110,9 +105,7 @@ class Proposal:
             bases.append((block, Defensive(size, df, share, n_weak)))
         return cls(transport, bases)
 
-    def sample(
-        self, size: int, rng: np.random.Generator
-    ) -> tuple[FloatArray, FloatArray]:
+    def sample(self, size: int, rng: np.random.Generator) -> tuple[FloatArray, ...]:
         """Return independent points and their log densities."""
         standard = np.vstack([base.sample(size, rng) for _, base in self.bases])
         z, log_jacobian, _ = self.transport.place(standard)
