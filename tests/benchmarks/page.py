@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from skflexsurv.datasets import make_two_piece_survival
-from tests.benchmarks import after_fit, larger_models, peers, real_data, sweep
+from tests.benchmarks import larger_models, peers, real_data, sweep
 from tests.benchmarks.workloads import estimator, simulated, timed
 
 PATH = Path(__file__).parents[2] / "docs" / "performance.md"
@@ -179,7 +179,6 @@ TABLES = {
     "real data": survset,
     "slow": slow,
     "methods": methods,
-    "after the fit": ratios(after_fit.ROWS, after_fit.ROWS, HEADER),
 }
 
 

@@ -67,8 +67,11 @@ def test_the_grid_predicts_its_efficiency_at_the_boundary(family):
     posterior = PosteriorTarget(LogPosterior(model._fit.problem, None, Progress()))
     grid = posterior.grid(approximate(posterior))
     grid = GridCoordinates(posterior, grid, np.empty((0, 8)), for_proposals=True)
-    z, log_density = Proposal.initial(grid).sample(30_000, np.random.default_rng(0))
-    assert 0.5 < Weighted(z, grid(z) - log_density).efficiency / grid.efficiency < 2
+    rng = np.random.default_rng(0)
+    # One outsize weight can halve a batch's efficiency, so the median is compared.
+    batches = (Proposal.initial(grid).sample(10_000, rng) for _ in range(7))
+    found = np.median([Weighted(z, grid(z) - q).efficiency for z, q in batches])
+    assert 0.5 < found / grid.efficiency < 2
 
 
 def test_draws_with_cauchy_tails_follow_their_density():
