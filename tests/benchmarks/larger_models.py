@@ -109,7 +109,12 @@ ROWS = {
         row, "kidney, Weibull, 38 groups", (real, "kidney"), 10, family="none", group=-1
     ),
     "groups": partial(
-        row, "10,000 x 3 in 1,000 groups", (simulated, 10_000, 3, 10), 10, group=-1
+        row,
+        "10,000 x 3 in 1,000 groups",
+        (simulated, 10_000, 3, 10),
+        10,
+        centred=True,
+        group=-1,
     ),
     "many_groups": many_groups,
 }

@@ -30,6 +30,7 @@ _MOST_SWEEPS = 60  # a first node with many rows tied at the boundary takes 40
 _PIN = 1e10  # the relative precision of a pinned scale
 _DAMPING = 0.9  # at most
 _TOLERANCE = 0.5  # of a sweep's change, in sds; a fifth of that is usually left
+_LEAP = 4  # after a change beyond the quadrature's reach, a small one proves nothing
 _LEAST_CURVATURE = 0.25  # the most that one sweep widens the normal
 
 
@@ -106,18 +107,19 @@ class Propagation:
 
         All but the highest may stay unsettled, once sure to lie below ``floor``.
         """
-        damping, before = np.full(len(state.mean), _DAMPING), np.zeros(1)
+        damping, before, last = np.full(len(state.mean), _DAMPING), np.zeros(1), 0.0
         for _ in range(_MOST_SWEEPS):
             state, change, course = self._sweep(state, damping)
             height = state.log_density
             if not np.isfinite(change + height).all():
                 break
             matter = height + change**2 >= min(floor, height.max())
-            if change[matter].max() < _TOLERANCE:
+            if last < _LEAP and change[matter].max() < _TOLERANCE:
                 return state
             # All rows move at once, and can overshoot together.
             damping *= np.where((course * before).sum(axis=1) < 0, 0.6, 1.2)
-            damping, before = damping.clip(0.1, _DAMPING), course
+            last, before = change[matter].max(), course
+            damping = damping.clip(0.1, _DAMPING)
         return None
 
     def _sweep(
