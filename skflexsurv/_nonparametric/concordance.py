@@ -71,10 +71,17 @@ def concordance(
     if pairs == 0:
         return 0.5
     ordered, ranks = np.unique(predicted, return_inverse=True)
-    first, after = tie_range(ordered, ordered)[:, ranks[late]]
-    items = ranks[early], early_weight[early]
-    below, tied = _weight_below(*items, start, stop, first)
-    if (near := after > first + 1).any():  # tied with more than one distinct value
-        tied[near] = _weight_below(*items, start[near], stop[near], after[near])[0]
-        tied[near] -= below[near]
-    return float(np.clip(weight @ (below + tied / 2) / pairs, 0, 1))
+    first, after = tie_range(ordered, ordered).take(ranks[late], axis=1)
+    # A row that ties with more than one distinct value asks about both ends of its
+    # ties.
+    near = np.flatnonzero(after > first + 1)
+    below, tied = _weight_below(
+        ranks[early],
+        early_weight[early],
+        np.append(start, start[near]),
+        np.append(stop, stop[near]),
+        np.append(first, after[near]),
+    )
+    tied[near] = below[len(late) :] - below[near]
+    ahead = (below + tied / 2)[: len(late)]
+    return float(np.clip(weight @ ahead / pairs, 0, 1))

@@ -162,7 +162,7 @@ def restricted_mean_limits(
     """Return limits at a horizon for each row, of shape (2, rows)."""
     result = np.empty((2, len(distribution)))
     for rows in blocks(len(distribution), 8 * distribution.n_draws, BLOCK_SIZE):
-        means = integrals.area(distribution[rows], 0 * horizon[rows], horizon[rows])
+        means = integrals.area(distribution[rows], 0, horizon[rows])
         result[:, rows] = central_limits(means, level)
     return np.minimum(result, horizon)
 

@@ -167,12 +167,13 @@ def _solve(distribution: Predictive, level: float) -> FloatArray:
 
 def restricted_mean(distribution: Predictive, horizon: FloatArray) -> FloatArray:
     """Return the mean of the time capped at a horizon for each row."""
-    zero = np.zeros(len(horizon))
-    result = integrals.area(distribution.mean(Accuracy.SURVIVAL), zero, horizon)[:, 0]
+    shared = horizon.strides == (0,)  # one time was given for all
+    mean = distribution.mean(Accuracy.SURVIVAL, tabulate=shared)
+    result = integrals.area(mean, 0, horizon)[:, 0]
     # Far past the bulk, the area hangs on small probabilities.
     far = np.flatnonzero(result < horizon / 20)
     tail = distribution[far].mean(Accuracy.TAIL)
-    result[far] = integrals.area(tail, zero[far], horizon[far])[:, 0]
+    result[far] = integrals.area(tail, 0, horizon[far])[:, 0]
     return np.minimum(result, horizon)
 
 

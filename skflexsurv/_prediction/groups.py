@@ -9,7 +9,7 @@ from skflexsurv._model.draws import Draws, GroupEffects
 from skflexsurv._prediction.lookup import GOLDEN
 from skflexsurv._typing import FloatArray
 
-_REPEATS = 16  # with half as many, a new group's density is out by over 1% in a tail
+REPEATS = 16  # with half as many, a new group's density is out by over 1% in a tail
 
 
 def normal_scores(seed: float, n_draws: int) -> FloatArray:
@@ -44,19 +44,27 @@ def common_effect(draws: Draws) -> FloatArray:
 def in_a_new_group(draws: Draws) -> Draws:
     """Repeat the draws, with one group: a new one, whose effect is thus integrated out.
 
-    Each draw gets an effect from every one of `_REPEATS` equally likely ranges.
+    Each draw gets an effect from every one of `REPEATS` equally likely ranges.
     """
     assert draws.groups is not None
     sd, common, ranges = (
         draws.groups.sd,
         common_effect(draws),
-        np.arange(_REPEATS)[:, None],
+        np.arange(REPEATS)[:, None],
     )
     # Draws with much the same sd get evenly spread places within a range. Every other
     # range runs backwards, so that the errors of neighbours cancel.
     place = (sd.argsort().argsort() + 0.5) * GOLDEN % 1
-    levels = (ranges + np.where(ranges % 2, 1 - place, place)) / _REPEATS
+    levels = (ranges + np.where(ranges % 2, 1 - place, place)) / REPEATS
     effects = (sd * ndtri(levels) - common).reshape(1, -1)
     shifted = replace(draws, intercept=draws.intercept + common, groups=None)
-    repeated = shifted[np.tile(np.arange(len(draws)), _REPEATS)]
-    return replace(repeated, groups=GroupEffects(np.tile(sd, _REPEATS), effects))
+    repeated = shifted[np.tile(np.arange(len(draws)), REPEATS)]
+    return replace(repeated, groups=GroupEffects(np.tile(sd, REPEATS), effects))
+
+
+def fewer_repeats(repeated: Draws, size: int) -> Draws:
+    """Thin `in_a_new_group`'s result, keeping every draw and range equally often."""
+    n_draws = len(repeated) // REPEATS
+    rank = np.argsort(repeated.groups.sd[:n_draws])  # type: ignore[union-attr]
+    ranges = np.arange(n_draws) + np.arange(0, REPEATS, len(repeated) // size)[:, None]
+    return repeated[(ranges % REPEATS * n_draws + rank).ravel()]

@@ -1,7 +1,7 @@
 """Integrals of any distribution's curves: restricted means and cumulative incidence."""
 
 import numpy as np
-from scipy.sparse import csr_array
+from numpy.typing import ArrayLike
 
 from skflexsurv._blocks import blocks
 from skflexsurv._prediction.distribution import BLOCK_SIZE, Predictive
@@ -18,6 +18,7 @@ _KRONROD = np.array([77, 432, 625, 672, 625, 432, 77]) / 2940
 # can vanish by chance. It then stays below 0.25%, and is near 1e-5 on a smooth curve.
 _HIGHEST = np.linalg.inv(np.polynomial.legendre.legvander(2 * _NODES - 1, 6))[5:]
 _RULES = np.vstack([_KRONROD, 0.23 * _HIGHEST[0], 0.44 * _HIGHEST[1]])
+_PLACES = np.arange(7)[:, None] + [0, 6]  # of two adjacent panels' nodes, among the 13
 _AREA_TOLERANCE = 4e-3  # for each panel, over the row's area
 
 # A cell is split while the chance of an event in it, times the change in a cause's
@@ -30,46 +31,59 @@ _MAX_CELL_CHANCE = 0.15  # a likelier cell could hide a change
 _MAX_SPLITS = 40
 
 
-def area(distribution: Predictive, start: FloatArray, end: FloatArray) -> FloatArray:
+def area(distribution: Predictive, start: ArrayLike, end: ArrayLike) -> FloatArray:
     """Integrate each row's survival between two times; the result is (rows, draws).
 
-    The variable is v = √t, in which a curve leaves zero smoothly. Panels are split
-    until their error is small under every draw.
+    The variable is v = √t, in which a curve leaves zero smoothly. Panels are split in
+    two until their error is small under every draw. If the times are scalars, the rows
+    that are evaluated together share their points.
     """
     total, least = np.zeros((2, len(distribution), distribution.n_draws))
-    row, furthest = np.flatnonzero(start < end), np.sqrt(end)
-    start, end = np.sqrt(start[row]), furthest[row]
-    # Hardly a curve is done in one panel from zero.
-    done, rough = np.full(len(row), False), start == 0
-    while not done.all():
+    start, end = (np.broadcast_to(np.sqrt(t), len(total)) for t in (start, end))
+    rows = np.flatnonzero(start < end)
+    pending = [(rows, start[rows], end[rows])]
+    while pending:
+        rows, left, right = pending.pop()
         # Curves change on the scale of log time, so cuts are geometric, and those
         # towards zero reach ever further.
-        towards_zero = end * np.clip(end / furthest[row], 1e-10, 1 / 2)
-        cut = np.where(start > 0, np.sqrt(start * end), towards_zero)
-        row, start, end = (
-            np.append(row[~done], row[rough]),
-            np.append(start[~done], cut[rough]),
-            np.append(np.where(rough, cut, end)[~done], end[rough]),
-        )
-        rough = np.empty(len(row), bool)
-        for some in blocks(len(row), len(_NODES) * distribution.n_draws, BLOCK_SIZE):
-            rows, width = row[some], (end - start)[some, None]
-            v = start[some, None] + width * _NODES
-            u = 2 * np.log(np.where(v > 0, v, v[:, 1:2]))  # zero has no weight
-            survival = np.exp(distribution[rows].log_survival(u[..., None]))
-            weights = _RULES * 2 * (width * v)[:, None]  # dt = 2 v dv
-            fine, *highest = (weights @ survival).swapaxes(0, 1)
-            # Before the first node, a fall would go unseen.
-            unseen = (v[:, :1] == 0) * v[:, 1:2] ** 2 * (1 - survival[:, 1]) / 2
-            # A curve falls, so the whole area is at least time × survival.
-            least[rows] = np.maximum(least[rows], (v[..., None] ** 2 * survival).max(1))
-            error = np.abs(highest).sum(axis=0) + unseen
-            rough[some] = (error > _AREA_TOLERANCE * least[rows]).any(axis=1)
-            rough[some] &= width[:, 0] > 1e-12 * start[some] + 1e-150
-            accepted = ~rough[some], (rows, np.arange(len(rows)))
-            total += csr_array(accepted, (len(total), len(rows))) @ fine
-        done = ~rough
+        towards_zero = right * np.clip(right / end[rows], 1e-10, 1 / 2)
+        cut = np.where(left > 0, np.sqrt(left * right), towards_zero)
+        edges, rough = np.array([left, cut, right]), np.empty((2, len(rows)), bool)
+        for some in blocks(
+            len(rows), 2 * len(_NODES) * total.shape[1], BLOCK_SIZE // 4
+        ):
+            row = rows[some]
+            fine, error, bound = _halves(distribution[row], edges[:, some])
+            least[row] = np.maximum(least[row], bound)
+            rough[:, some] = (error > _AREA_TOLERANCE * least[row]).any(axis=2)
+            rough[:, some] &= (right - left)[some] > 1e-12 * left[some] + 1e-150
+            total[row] += (fine * ~rough[:, some, None]).sum(axis=0)
+        for half, again in enumerate(rough):
+            if again.any():
+                pending.append((rows[again], *edges[half : half + 2, again]))
     return total
+
+
+def _halves(distribution: Predictive, edges: FloatArray) -> tuple[FloatArray, ...]:
+    """Integrate the two panels between three edges, which are (3, rows).
+
+    Returns their areas and errors, as (2, rows, draws), and a bound below the whole.
+    """
+    width = np.diff(edges, axis=0)
+    v = edges[:2] + width * _NODES[:, None, None]  # (nodes, 2, rows)
+    # The panels share a node, and one at zero has no weight.
+    first = int(not edges[0].any())
+    nodes = np.vstack([v[first:, 0], v[1:, 1]])
+    u = 2 * np.log(np.where(nodes > 0, nodes, v[1, 0]))
+    known = np.exp(distribution.log_survival(u.T[..., None])).swapaxes(0, 1)
+    survival = known[_PLACES.clip(first) - first]
+    height = 2 * v[..., None] * survival  # dt = 2 v dv
+    fine, *highest = np.tensordot(_RULES, height, 1) * width[..., None]
+    # Before the first node, a fall would go unseen.
+    unseen = ((v[0] == 0) * v[1] ** 2 / 2)[..., None] * (1 - survival[1])
+    # A curve falls, so the whole area is at least time × survival.
+    bound = (nodes[..., None] ** 2 * known).max(axis=0)
+    return fine, np.abs(highest).sum(axis=0) + unseen, bound
 
 
 def shares(distribution: Predictive, grid: FloatArray) -> FloatArray:

@@ -64,10 +64,17 @@ def terms(errors: ErrorDistribution, z: FloatArray, density: bool) -> list[Float
     return [errors.sf(z), np.exp(errors.logpdf(z))] if density else [errors.sf(z)]
 
 
-def factors(scale: FloatArray, cure: FloatArray | None) -> list[FloatArray]:
+def factors(
+    scale: FloatArray, cure: FloatArray | None, density: bool
+) -> list[FloatArray]:
     """Return the `terms`' factors: S = π + (1 - π) S₀, f = (1 - π) f₀ / scale."""
-    uncured = np.ones(scale.shape) if cure is None else expit(-cure)
-    return [uncured, uncured / scale]
+    if cure is None:
+        uncured = np.ones(scale.shape)
+    else:  # several times as quick as expit
+        uncured = np.exp(cure)
+        uncured += 1
+        np.reciprocal(uncured, out=uncured)
+    return [uncured, uncured / scale] if density else [uncured]
 
 
 def _direct_sums(
@@ -76,7 +83,9 @@ def _direct_sums(
     """Return survival and density summed over the draws, as (1 or 2, rows, points)."""
     sums = np.zeros((1 + density, *u.shape[:2]))
     for rows, _, errors, (z, scale, cure) in _tiles(draws, X, u):
-        pairs = zip(terms(errors, z, density), factors(scale, cure), strict=False)
+        pairs = zip(
+            terms(errors, z, density), factors(scale, cure, density), strict=True
+        )
         for total, (term, weight) in zip(sums, pairs, strict=True):
             if len(weight) == 1:  # one product for all rows is much quicker
                 flat = term.reshape(-1, z.shape[2])

@@ -44,23 +44,31 @@ def sums(
     for some in blocks(len(draws), width, 8 * TILE_SIZE):
         part, totals = draws[some], result if share is None else result[:, some]
         location, scale, cure = kernels.predictors(part, X)
-        factors = kernels.factors(scale, cure)[: 1 + density]
-        by_row = np.ones((len(X), 1)) if share is None else share[:, None]
-        weights = [by_row * factor for factor in factors]
-        if cure is not None:
-            cured = by_row - weights[0]
-            totals[0] += cured.sum(axis=1 if share is None else 0)[:, None]
+        weights = kernels.factors(scale, cure, density)
+        if share is not None:
+            weights = [share[:, None] * weight for weight in weights]
+        if cure is not None:  # the cured are the rest
+            totals[0] += (
+                len(part) - weights[0] @ np.ones((len(part), 1))
+                if share is None
+                else share.sum() - weights[0].sum(axis=0)[:, None]
+            )
+        weights = [
+            np.ascontiguousarray(np.broadcast_to(w, location.shape)) for w in weights
+        ]
         grid = _Grid(part, gap / part.scale, offsets[some], density)
         found = (
-            grid.curves(location / gap, u / gap)
+            # Passes are quickest with the rows, which are the many, side by side.
+            grid.curves(np.multiply(location, 1 / gap, order="F"), u / gap)
             if whole
             else grid.points(location, scale, u)
         )
         starts = np.arange(0, location.size + 1, len(part), dtype=np.int32)
         for points, entries, tables in found:
-            index = entries.astype(np.int32 if share is None else np.intp)
-            # An absurd row's entry is lost to rounding, and nothing else checks bounds.
-            index.clip(0, tables.shape[1] - 1, out=index)
+            index = entries.astype(np.int32 if share is None else np.intp, order="C")
+            # An absurd row's entry is lost to rounding, and SciPy checks no bounds.
+            if share is None:
+                index.clip(0, tables.shape[1] - 1, out=index)
             for total, table, weight in zip(totals, tables, weights, strict=True):
                 if share is None:
                     picks = weight.ravel(), index.ravel(), starts
@@ -98,16 +106,15 @@ class _Grid:
     def curves(self, location: FloatArray, u: FloatArray) -> Iterator[Lookup]:
         """Tabulate whole curves, for rows that share a scale; arguments are in gaps."""
         # A point lies at a whole number + 2 offsets, and a location at one + 1 offset.
-        point, cell = (
-            np.rint(u[:, None] - 2 * self.offset),
-            np.rint(location - self.offset),
-        )
+        point = np.rint(u[:, None] - 2 * self.offset)
+        cell = np.rint(np.subtract(location, self.offset, out=location), out=location)
         first = cell.min(axis=0)
         n_cells = (cell.max(axis=0) - first).max() + 1
-        entries = np.arange(len(cell))[:, None] + self._starts(len(cell))
         if n_cells < len(cell):
-            entries = cell - first + self._starts(n_cells)
+            entries = np.add(cell, self._starts(n_cells) - first, out=cell)
             cell = first + np.arange(n_cells)[:, None]
+        else:
+            entries = np.arange(len(cell))[:, None] + self._starts(len(cell))
         # The curves are all stretches of one, which may be the shorter to compute.
         lowest = point.min(axis=0) - cell.max(axis=0)
         length = np.ptp(point, axis=0).max() + n_cells

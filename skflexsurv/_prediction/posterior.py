@@ -8,7 +8,7 @@ the training data's centre. The choice follows from the draws and the row alone.
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import expit
@@ -24,7 +24,12 @@ from skflexsurv._prediction.coresets.construction import (
     whiten,
 )
 from skflexsurv._prediction.distribution import QUARTILE_RISE, Accuracy
-from skflexsurv._prediction.groups import common_effect, in_a_new_group
+from skflexsurv._prediction.groups import (
+    REPEATS,
+    common_effect,
+    fewer_repeats,
+    in_a_new_group,
+)
 from skflexsurv._roots import solve_increasing
 from skflexsurv._typing import FloatArray, IntArray
 
@@ -56,6 +61,8 @@ class Posterior:
     sizes : list of int
         The sizes of the coresets worth trying. Empty it to use every draw.
     """
+
+    _repeated = False  # whether this is a `new_group`
 
     def __init__(self, draws: Draws, centre: FloatArray, log_time: bool = True) -> None:
         # Rounding follows the memory layout, which pickling must not change.
@@ -103,7 +110,9 @@ class Posterior:
     @cached_property
     def new_group(self) -> "Posterior":
         """The posterior in a group that training did not see, which has the code 0."""
-        return Posterior(in_a_new_group(self.draws), self.centre, self.unit == 1)
+        posterior = Posterior(in_a_new_group(self.draws), self.centre, self.unit == 1)
+        posterior._repeated = True
+        return posterior
 
     @cached_property
     def _slopes(self) -> FloatArray:
@@ -235,15 +244,21 @@ class Posterior:
         # On small data hardly a row could do with a coreset, so none is made. Near a
         # skew of ±1, a likelihood can collapse in a few draws that no coreset has.
         useful = sizes and usual < most_usual and self.short_side > _STEEP
-        if not useful or self.draws.groups is not None:
+        thinned: Callable[[int], Draws]
+        if self._repeated:
+            sizes = [len(self.draws) // REPEATS * count for count in (1, 2, 4, 8)]
+            thinned = partial(fewer_repeats, self.draws)
+        elif useful and self.draws.groups is None:
+            thinned = self.coreset
+        else:
             return compute(self.draws, np.arange(n_rows))[:, :-1]
-        result = compute(self.coreset(sizes[0]), np.arange(n_rows))
+        result = compute(thinned(sizes[0]), np.arange(n_rows))
         used = np.full(n_rows, sizes[0])
         for size in [*sizes[1:], np.inf]:
             needed = np.fmin(result[:, -1], np.inf) / _THINNING_ERROR**2
             rows = np.flatnonzero((used < needed) & (needed <= size))
             if len(rows):
-                draws = self.draws if size == np.inf else self.coreset(int(size))
+                draws = self.draws if size == np.inf else thinned(int(size))
                 result[rows], used[rows] = compute(draws, rows), len(draws)
         return result[:, :-1]
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -212,24 +211,21 @@ class Rows(Predictive):
     def log_predictive(
         self, observations: Observations, cause: IntArray | None = None
     ) -> FloatArray:
-        def compute(served: IntArray, draws: Draws, rows: IntArray) -> FloatArray:
-            found = np.empty((len(self), 2))
+        def compute(draws: Draws, rows: IntArray) -> FloatArray:
+            found = np.zeros((len(self), 2))
             # Sixteen times the width makes a block that fits the cache.
             for some, local, X in self._mean_blocks(
                 draws, served[rows], 16 * len(draws)
             ):
                 values = pointwise_log_likelihood(local, X, observations[some])
-                found[some, 0], found[some, 1] = (
-                    log_mean_exp(values),
-                    values.var(axis=1),
-                )
+                if draws is not posterior.draws:  # or no more could be asked for
+                    found[some, 1] = values.var(axis=1)
+                found[some, 0] = log_mean_exp(values)
             return found[served[rows]]
 
         result = np.empty(len(self))
         for posterior, served in self._by_posterior():
-            each = posterior.by_variance(
-                len(served), partial(compute, served), most_usual=128
-            )
+            each = posterior.by_variance(len(served), compute, most_usual=128)
             result[served] = each[:, 0]
         return result
 

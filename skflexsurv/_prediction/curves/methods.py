@@ -172,7 +172,7 @@ class BaseCurves(UncertaintyMixin):
         end = evaluation.for_each_row(distribution[:1], np.array([np.inf]))
         if np.isneginf(distribution[:1].mean(Accuracy.ROUGH).log_survival(end)).all():
             return -evaluation.quantile(distribution, 0.5)
-        follow_up = np.full(len(distribution), self._context.times[-1])
+        follow_up = np.broadcast_to(self._context.times[-1], len(distribution))
         return -np.log(evaluation.restricted_mean(distribution, follow_up))
 
     @numerical
