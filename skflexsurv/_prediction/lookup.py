@@ -24,59 +24,78 @@ Lookup = tuple[slice, FloatArray, FloatArray]
 
 
 def sums(
+    draws: Draws, X: FloatArray, u: FloatArray, density: bool, gap: float
+) -> FloatArray:
+    """Sum survival and density over the draws, as (1 or 2, rows, points).
+
+    All rows share the points ``u``. The grid is ``gap`` wide at the central scale.
+    """
+    result = np.zeros((1 + density, len(X), len(u)))
+    for _, part, grid in _grids(draws, len(X), len(u), gap, density):
+        location, scale, cure = kernels.predictors(part, X)
+        weights = [
+            np.broadcast_to(factor, location.shape).ravel()
+            for factor in kernels.factors(scale, cure, density)
+        ]
+        if cure is not None:  # the cured are the rest
+            result[0] += len(part) - weights[0].reshape(len(X), -1) @ np.ones(
+                (len(part), 1)
+            )
+        starts = np.arange(0, location.size + 1, len(part), dtype=np.int32)
+        for points, entries, tables in (
+            grid.points(location, scale, u)
+            if "scale" in draws.ancillary
+            # Passes are quickest with the rows, which are the many, side by side.
+            else grid.curves(np.multiply(location, 1 / gap, order="F"), u / gap)
+        ):
+            index = entries.astype(np.int32, order="C").ravel()
+            # An absurd row's entry is lost to rounding, and SciPy checks no bounds.
+            index.clip(0, tables.shape[1] - 1, out=index)
+            for total, table, weight in zip(result, tables, weights, strict=True):
+                picks = csr_array((weight, index, starts), (len(X), len(table)))
+                total[:, points] += picks @ table
+    return result
+
+
+def averages(
     draws: Draws,
     X: FloatArray,
     u: FloatArray,
     density: bool,
     gap: float,
-    share: FloatArray | None = None,
+    share: FloatArray,
 ) -> FloatArray:
-    """Sum survival and density over the draws, or over the rows with their ``share``.
-
-    The result has shape (1 or 2, rows or draws, points), at points ``u`` that all rows
-    share. The grid is ``gap`` wide at the central scale.
-    """
-    result = np.zeros((1 + density, len(X) if share is None else len(draws), len(u)))
-    offsets = np.arange(len(draws), dtype=float) * GOLDEN % 1
-    # Rounding the points, as whole curves do, would not cancel over an average's rows.
-    whole = share is None and "scale" not in draws.ancillary
-    width = max(len(X), min(len(X), _USUAL_CELLS) * len(u))
-    for some in blocks(len(draws), width, 8 * TILE_SIZE):
-        part, totals = draws[some], result if share is None else result[:, some]
+    """Like `sums`, but over the rows with their ``share``: (1 or 2, points, draws)."""
+    result = np.zeros((1 + density, len(draws), len(u)))
+    for some, part, grid in _grids(draws, len(X), len(u), gap, density):
         location, scale, cure = kernels.predictors(part, X)
-        weights = kernels.factors(scale, cure, density)
-        if share is not None:
-            weights = [share[:, None] * weight for weight in weights]
-        if cure is not None:  # the cured are the rest
-            totals[0] += (
-                len(part) - weights[0] @ np.ones((len(part), 1))
-                if share is None
-                else share.sum() - weights[0].sum(axis=0)[:, None]
-            )
+        factors = kernels.factors(scale, cure, density)
         weights = [
-            np.ascontiguousarray(np.broadcast_to(w, location.shape)) for w in weights
+            np.multiply(factor.T, share, order="C")[:, None] for factor in factors
         ]
-        grid = _Grid(part, gap / part.scale, offsets[some], density)
-        found = (
-            # Passes are quickest with the rows, which are the many, side by side.
-            grid.curves(np.multiply(location, 1 / gap, order="F"), u / gap)
-            if whole
-            else grid.points(location, scale, u)
-        )
-        starts = np.arange(0, location.size + 1, len(part), dtype=np.int32)
-        for points, entries, tables in found:
-            index = entries.astype(np.int32 if share is None else np.intp, order="C")
-            # An absurd row's entry is lost to rounding, and SciPy checks no bounds.
-            if share is None:
-                index.clip(0, tables.shape[1] - 1, out=index)
-            for total, table, weight in zip(totals, tables, weights, strict=True):
-                if share is None:
-                    picks = weight.ravel(), index.ravel(), starts
-                    total[:, points] += csr_array(picks, (len(X), len(table))) @ table
-                else:
-                    picked = table.take(index, axis=0, mode="clip")
-                    total[:, points] += np.einsum("rdp,rd->dp", picked, weight)
-    return result
+        if cure is not None:
+            result[0, some] += share.sum() - weights[0].sum(axis=2)
+        # Rounding the points, as whole curves do, would not cancel over the rows.
+        for points, entries, tables in grid.points(
+            *map(np.asfortranarray, (location, scale)), u
+        ):
+            index = entries.T.astype(np.intp)
+            for total, table, weight in zip(result, tables, weights, strict=True):
+                total[some, points] += (weight @ table.take(index, 0, mode="clip"))[
+                    :, 0
+                ]
+    return result.swapaxes(1, 2)
+
+
+def _grids(
+    draws: Draws, n_rows: int, n_points: int, gap: float, density: bool
+) -> Iterator[tuple[slice, Draws, "_Grid"]]:
+    """Yield as many draws at a time as have tables of a size to hold."""
+    offsets = np.arange(len(draws), dtype=float) * GOLDEN % 1
+    width = max(n_rows, min(n_rows, _USUAL_CELLS) * n_points)
+    for some in blocks(len(draws), width, 8 * TILE_SIZE):
+        part = draws[some]
+        yield some, part, _Grid(part, gap / part.scale, offsets[some], density)
 
 
 @dataclass

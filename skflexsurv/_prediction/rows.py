@@ -198,9 +198,9 @@ class Rows(Predictive):
         gap *= self.posterior.short_side if hazard else 1
         means = np.zeros((1 + hazard, len(u), self.n_draws))
         for rows, draws, X in self._blocks() if finite.any() else ():
-            means[:, finite] += lookup.sums(
+            means[:, finite] += lookup.averages(
                 draws, X, u[finite, 0], hazard, gap, share[rows]
-            ).swapaxes(1, 2)
+            )
         logs, extreme = kernels.to_logs(means)
         if (redo := extreme.any(axis=1)).any():
             exact = super().average_rows(share, u[redo], hazard)

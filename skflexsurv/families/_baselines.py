@@ -81,6 +81,10 @@ class Baseline(Family):
     def _log_total_mass(self) -> FloatArray:
         return _LOG_2 + Baseline.logsf(self, np.zeros(1))
 
+    def _sf(self, x: FloatArray) -> FloatArray | None:
+        """Return the probability above ``x`` where that is quicker than its log."""
+        return None
+
     def _isf(self, probability: FloatArray) -> FloatArray | None:
         """Return the upper quantiles where they have a closed form."""
         return None
@@ -128,6 +132,13 @@ class Logistic(Baseline):
         odds = np.asarray(np.exp(result))
         result -= np.log1p(odds, out=odds)
         return result
+
+    def _sf(self, x: FloatArray) -> FloatArray | None:
+        if type(self).logsf is not Logistic.logsf:  # a subclass with another tail
+            return None
+        result = np.asarray(np.exp(x))
+        result += 1
+        return np.reciprocal(result, out=result)
 
     def _isf(self, probability: FloatArray) -> FloatArray:
         return np.log1p(-probability) - np.log(probability)

@@ -83,8 +83,10 @@ class TwoPieceErrors(ErrorDistribution):
         return _select(z, side, outer, inner)
 
     def sf(self, z: FloatArray) -> FloatArray:
-        outer = self._log_tail(self._fold(z), *self.shapes)
-        np.exp(outer, out=outer)
+        x = self._fold(z)
+        if (outer := self.baseline._sf(x)) is None:
+            outer = self._log_tail(x, *self.shapes)
+            np.exp(outer, out=outer)
         inner = outer * (-1 - self.skew)
         inner += 1
         outer *= 1 - self.skew
