@@ -23,6 +23,7 @@ _WANTED = 0.55  # ESS for each draw: twice the goal, which resampling dilutes
 _USUAL_EFFICIENCY = 0.7  # of a well-fitted proposal; half of it is worth a refit
 _PROGRESS = 1.5  # the gain in efficiency, over two refits, that justifies a third
 _LEAST_ESS = 100  # from which a pool says where its tails are
+_LEAST_REFITS = 3  # of an exploration; with fewer, it lost most of a 2.5% tail
 _EDGE, _SPILL = 0.002, 0.005  # see `_has_spread`
 
 
@@ -31,7 +32,7 @@ class Plan(NamedTuple):
 
     least_efficiency: float  # once refits stop helping; at 0 it never gives up
     least_distance: float = 0  # see `Target.boundary_distance`
-    most_refits: int = 8
+    most_refits: int = 12
     explore: bool = False  # whether to refit until the sample stops spreading
 
 
@@ -39,8 +40,8 @@ def importance_sample(
     coordinates: Standardised, plan: Plan, goal: Goal, rng: np.random.Generator
 ) -> Sample | str:
     """Return draws, or the reason for giving up."""
-    target, n_draws = coordinates.target, goal.n_sampled
-    proposal = Proposal.initial(coordinates)
+    target, n_scalars = coordinates.target, coordinates.n_scalars
+    proposal, n_draws = Proposal.initial(coordinates), goal.n_sampled
     surrogate = find_surrogate(coordinates, rng)
     estimate = surrogate.estimate if surrogate else lambda x: (target(x), 0 * x[0])
 
@@ -56,7 +57,7 @@ def importance_sample(
     predicted, wanted = coordinates.efficiency or 1, _WANTED * n_draws
     least_size = max((1 if surrogate else _LEAST_POOL) * n_draws, wanted / predicted)
     pool = weigh(_PILOT / predicted)
-    spent, earlier, history = len(pool), None, list[float]()
+    spent, earlier, history, flat = len(pool), None, list[float](), False
     while True:
         watch = plan.least_distance if pool.ess > _LEAST_ESS else 0
         if watch and target.boundary_distance(pool.points, pool.weight) < watch:
@@ -66,10 +67,13 @@ def importance_sample(
         efficiencies = [*history, pool.efficiency]
         stalled = max(efficiencies[-2:]) < _PROGRESS * max(history[:-1], default=0)
         fault = ""
-        if pool.efficiency < plan.least_efficiency:
-            fault = f"{pool.efficiency:.1%} of the proposals counted"
-        elif plan.explore and _has_spread(pool, earlier, coordinates.n_scalars):
+        spreading = plan.explore and (
+            len(history) < _LEAST_REFITS or _has_spread(pool, earlier, n_scalars)
+        )
+        if flat or (spreading and pool.ess > _LEAST_ESS):
             fault = "the sample kept spreading"
+        elif pool.efficiency < plan.least_efficiency:
+            fault = f"{pool.efficiency:.1%} of the proposals counted"
         elif enough and pool.pareto_k > RELIABLE_K:
             fault = f"the weights' Pareto k was {pool.pareto_k:.2f}"
         elif enough:
@@ -89,11 +93,13 @@ def importance_sample(
             # Fit to the last two pools, each counting as much as it is worth.
             latest = Weighted(pool.z, pool.log_weight + np.log(pool.efficiency))
             both = earlier + latest if earlier else latest
-            both = both.flattened(coordinates.n_scalars)
+            # While it spreads, flat margins put many proposals at the sample's edges.
+            flat = spreading
+            both = both.flattened(n_scalars, 1.0 if flat else 0.5)
             both = both.truncated(50 + 8 * target.dimension)
             proposal = Proposal.fit(coordinates, both, both.ess)
             earlier, history = latest, efficiencies
-            batch = pool = weigh(min(2 * len(pool), n_draws))
+            batch = pool = weigh(2 * _PILOT if flat else min(2 * len(pool), n_draws))
         else:
             # If a few outsize weights are to blame, the ESS grows faster than the pool.
             size = min(1.1 * wanted / pool.efficiency, 2 * max(len(pool), least_size))

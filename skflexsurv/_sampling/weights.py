@@ -8,6 +8,7 @@ import numpy as np
 from skflexsurv._sampling.diagnostics import pareto_k
 from skflexsurv._typing import FloatArray, IntArray
 
+_NO_MASS = 1e-4  # a bin with less holds only points that missed
 _NEGLIGIBLE = 1e-5  # of the largest weight
 
 
@@ -59,8 +60,8 @@ class Weighted:
         log_mean = self.log_weight.max() - np.log(self.weight.max() * len(self))
         return float(log_mean), max(1 / self.ess - 1 / len(self), 0) ** 0.5
 
-    def flattened(self, n_scalars: int) -> "Weighted":
-        """Favour the scalars' tails: divide by the root of their least density.
+    def flattened(self, n_scalars: int, power: float = 0.5) -> "Weighted":
+        """Favour the scalars' tails: divide by a power of their least density.
 
         A proposal fitted to the result reaches further out than the points did. The
         marginal densities are histograms, in bins of half an sd.
@@ -71,7 +72,7 @@ class Weighted:
             width = 0.5 * np.sqrt(self.weight @ away**2) + 0.02 * away.std()
             bins = (away / width + 40.5).clip(0, 80).astype(np.intp)
             density = np.minimum(density, np.bincount(bins, self.weight)[bins])
-        return Weighted(self.z, self.log_weight - 0.5 * np.log(density + 1e-12))
+        return Weighted(self.z, self.log_weight - power * np.log(density + _NO_MASS))
 
     def truncated(self, ess: float) -> "Weighted":
         """Cap the weights just enough to reach ``ess``, and drop negligible points."""

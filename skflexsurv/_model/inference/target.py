@@ -18,6 +18,7 @@ _COLLAPSED = 1e-5  # of the scale at the posterior's centre
 _MISFIT = 3  # in log scale; beyond this the unit spoils steps and first guesses
 _INFORMATION_PER_EVENT = 0.5  # about a location, at scale 1: the families have 1/3 to 1
 _VAGUE = 0.2  # an sd of the log spread at which 1 / scale is no longer near normal
+_MAY_VANISH = 0.06  # an sd from which the data may allow no cure, or no group effects
 _WEAK = 0.5  # an sd of a row's location, in scales, over which its factor bends
 _MOST_WEAK = 24  # each costs a spline, fitted from few effective draws
 _FEW_CURED, _APART = -3, 3  # a shift in log odds; and sds between two modes
@@ -183,8 +184,10 @@ class PosteriorTarget(Target):
         return any(_SHARP * self.n_events * sd**2 < unit**2 for sd in sds)
 
     def may_have_plateau(self, normal: Normal) -> bool:
-        """Look for a scale that only its prior bounds."""
-        return self._proper and any(normal.factor.diagonal()[self._spread] > _VAGUE)
+        """Look for a scale, cure fraction or group sd that only its prior bounds."""
+        vague = self._proper and any(normal.factor.diagonal()[self._spread] > _VAGUE)
+        optional = normal.factor[self.posterior.n_shapes : self.n_curved]
+        return vague or any(np.linalg.norm(optional, axis=1) > _MAY_VANISH)
 
     def boundary_distance(self, points: FloatArray, weight: FloatArray) -> float:
         """Return the short side's events for each coefficient, at the sample's edge.

@@ -18,7 +18,7 @@ _EVALUATIONS_PER_DRAW = (250, 5000)  # the cap, for many units and for few
 _MOST_PCN = 30  # moves in a sweep; about what a Hamiltonian one costs
 _SWEEPS = 5  # of a step in the warm-up
 _TEMPERING_EFFICIENCY = 0.4  # leaves about two effective points for each chain
-_EXPLORING_ROUNDS = 6  # with none after tempering, chains missed the mouth of a funnel
+_EXPLORING_ROUNDS = 6  # with half as many, chains missed the mouth of a funnel
 _BOLDNESS = 1.0  # bolder moves leave chains stuck at a boundary
 
 
@@ -46,7 +46,7 @@ def start_by_tempering(
         transport = Transport.fit(laplace, pool, pool.ess / 2)
         chains.start(np.repeat(z, pool.repeats(count, rng), axis=1), transport)
         visited = chains.run(_SWEEPS, tune=True).reshape(len(visited), -1)
-    _explore(chains, _EXPLORING_ROUNDS // 2 if widened else 1, _SWEEPS)
+    _explore(chains, _EXPLORING_ROUNDS if widened else 1, _SWEEPS)
     return chains
 
 
