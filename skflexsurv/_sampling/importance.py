@@ -33,7 +33,7 @@ class Plan(NamedTuple):
     least_efficiency: float  # once refits stop helping; at 0 it never gives up
     least_distance: float = 0  # see `Target.boundary_distance`
     most_refits: int = 12
-    explore: bool = False  # whether to refit until the sample stops spreading
+    explore: bool = False  # whether to refit even if the weights look good
 
 
 def importance_sample(
@@ -66,11 +66,10 @@ def importance_sample(
         enough = pool.ess >= wanted and len(pool) >= least_size
         efficiencies = [*history, pool.efficiency]
         stalled = max(efficiencies[-2:]) < _PROGRESS * max(history[:-1], default=0)
+        spreading = plan.explore and len(history) < _LEAST_REFITS
+        spreading |= earlier is not None and _has_spread(pool, earlier, n_scalars)
         fault = ""
-        spreading = plan.explore and (
-            len(history) < _LEAST_REFITS or _has_spread(pool, earlier, n_scalars)
-        )
-        if flat or (spreading and pool.ess > _LEAST_ESS):
+        if (flat or spreading) and pool.ess > _LEAST_ESS:
             fault = "the sample kept spreading"
         elif pool.efficiency < plan.least_efficiency:
             fault = f"{pool.efficiency:.1%} of the proposals counted"
@@ -81,7 +80,8 @@ def importance_sample(
             if sample.shortfall is None:
                 return sample
             wanted = 1.5 * pool.ess
-        learning = not stalled or (fault and pool.ess > _LEAST_ESS)
+        best = earlier.ess if earlier else 0
+        learning = not stalled or (fault and max(pool.ess, best) > _LEAST_ESS)
         mendable = learning and len(history) < plan.most_refits
         if spent > _BUDGET * n_draws or (fault and not mendable):
             if not plan.least_efficiency:
@@ -108,13 +108,13 @@ def importance_sample(
         spent += len(batch)
 
 
-def _has_spread(pool: Weighted, earlier: Weighted | None, n_scalars: int) -> bool:
+def _has_spread(pool: Weighted, earlier: Weighted, n_scalars: int) -> bool:
     """Tell whether more than `_SPILL` lies beyond where an earlier pool had `_EDGE`.
 
     Proposals that leave a bent ridge get no weight, so the weights can look perfect
     while its end is missing. Only the next fit, which follows it further, shows that.
     """
-    if earlier is None or earlier.ess < _LEAST_ESS:
+    if earlier.ess < _LEAST_ESS:
         return True
     z, levels = pool.z[:n_scalars], np.array([_EDGE, 1 - _EDGE])
     edges = weighted_quantiles(earlier.z[:n_scalars], earlier.weight, levels)

@@ -40,28 +40,23 @@ class ConditionalMap:
     ) -> Self:
         """Fit by weighted least squares, with each estimate `_shrunk` to the identity.
 
-        1. Regress the values on f, for the shift. Call the residuals r.
-        2. Regress ``log |r|`` on f, for the log width, and divide r by the width.
-        3. Factor the covariance of r, and fit splines to the whitened margins.
+        1. Regress the values on f, both over the width, for the shift. Call what is
+           left r.
+        2. Regress ``log |r|`` on f, for the log width. Then repeat both, or the noise
+           of a funnel's mouth would move its neck.
+        3. Factor the covariance of r over the width, and fit splines to its margins.
         """
-        size, features = len(values), _features(given, knots)
-        gram = (features * weight) @ features.T
-        ridge = _RIDGE / ess * (np.arange(len(gram)) > 0) + 1e-9 * gram.diagonal()
-        to_orthonormal = np.linalg.inv(np.linalg.cholesky(gram + np.diag(ridge)))
-        features = to_orthonormal @ features
-        weighted = features * weight
-
-        shift = weighted @ values.T
-        variance = ((values - shift.T @ features) ** 2).sum(axis=0) @ weight
-        shift = _shrunk(shift, variance / ess)
-        residual = values - shift.T @ features
-
-        floor = 0.05 * variance / size + 1e-300  # tames the logs of tiny residuals
-        log_radius = 0.5 * np.log((residual**2).sum(axis=0) + floor)
-        log_radius -= log_radius @ weight
-        noise = log_radius**2 @ weight / ess
-        (log_width,) = _shrunk(weighted @ log_radius[:, None], noise).T
-        residual *= np.exp(-log_width @ features)
+        size, features, width = len(values), _features(given, knots), np.ones(1)
+        for _ in range(2):
+            shift = _regress(values / width, features / width, weight, ess)
+            residual = values - shift @ features
+            squares = (residual**2).sum(axis=0)
+            floor = 0.05 / size * (squares / width**2) @ weight * width**2  # tames logs
+            log_radius = np.log(squares + floor + 1e-300)[None] / 2
+            log_radius -= log_radius @ weight
+            (log_width,) = _regress(log_radius, features, weight, ess)
+            width = np.exp(log_width @ features)
+        residual /= width
 
         covariance = (residual * weight) @ residual.T
         level = max(covariance.diagonal().mean(), 1e-12)
@@ -71,8 +66,7 @@ class ConditionalMap:
         inverse = np.asarray(np.linalg.inv(factor), dtype=float)
         blur = 1.5 * np.sqrt(len(features) / ess)  # the error of the shift
         splines = Splines.fit(inverse[:n_splines] @ residual, weight, ess, blur)
-        by_feature = shift.T @ to_orthonormal, log_width @ to_orthonormal
-        return cls(knots, *by_feature, factor, inverse, splines)
+        return cls(knots, shift, log_width, factor, inverse, splines)
 
     def place(
         self, given: FloatArray, standard: FloatArray
@@ -129,6 +123,18 @@ def _ramps(given: FloatArray, knots: FloatArray) -> tuple[FloatArray, FloatArray
     low[0], high[:-1], high[-1] = -_OVERHANG, 1, 1 + _OVERHANG
     ramps = lines.clip(low, high)
     return ramps, rates * (ramps == lines)
+
+
+def _regress(
+    y: FloatArray, x: FloatArray, weight: FloatArray, ess: float
+) -> FloatArray:
+    """Return the coefficients of the rows of y, shrunk by each orthonormal feature."""
+    gram = (x * weight) @ x.T
+    ridge = _RIDGE / ess * (np.arange(len(gram)) > 0) + 1e-9 * gram.diagonal()
+    to_orthonormal = np.linalg.inv(np.linalg.cholesky(gram + np.diag(ridge)))
+    coef = to_orthonormal @ (x * weight) @ y.T
+    variance = max((y**2).sum(axis=0) @ weight - (coef**2).sum(), 0)
+    return _shrunk(coef, variance / ess).T @ to_orthonormal
 
 
 def _shrunk(estimate: FloatArray, noise: float) -> FloatArray:
