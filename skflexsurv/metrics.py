@@ -316,7 +316,7 @@ def _dynamic_auc_score(estimator: Any, X: Any, fold: _Fold) -> float:
     longevity = _longevity(estimator, X)
     longevity = longevity[fold.rows(X, len(longevity))]
     ordered, ranks = np.unique(longevity, return_inverse=True)
-    ties = tie_range(ordered, ordered)
+    ties = tie_range(ordered)
     case_weight = fold.weight * fold.inverse_probability
     areas, shares = [], []
     for time, share in zip(

@@ -9,14 +9,13 @@ from skflexsurv._typing import FloatArray, IntArray
 _TIED = 1e-8  # predictions this close differ by rounding alone
 
 
-def tie_range(ordered: FloatArray, values: FloatArray) -> IntArray:
-    """Return where the ties of each value start and stop among ``ordered``, stacked."""
-    return np.stack(
-        [
-            np.searchsorted(ordered, values - _TIED),
-            np.searchsorted(ordered, values + _TIED, side="right"),
-        ]
-    )
+def tie_range(ordered: FloatArray) -> IntArray:
+    """Return where the ties of each of some sorted values start and stop, stacked."""
+    ends = np.arange(len(ordered)) + np.array([[0], [1]])
+    close = np.flatnonzero(ordered[1:] <= ordered[:-1] + 2 * _TIED)
+    ends[0, close + 1] = ordered.searchsorted(ordered[close + 1] - _TIED)
+    ends[1, close] = ordered.searchsorted(ordered[close] + _TIED, side="right")
+    return ends
 
 
 def _weight_below(
@@ -71,7 +70,7 @@ def concordance(
     if pairs == 0:
         return 0.5
     ordered, ranks = np.unique(predicted, return_inverse=True)
-    first, after = tie_range(ordered, ordered).take(ranks[late], axis=1)
+    first, after = tie_range(ordered).take(ranks[late], axis=1)
     # A row that ties with more than one distinct value asks about both ends of its
     # ties.
     near = np.flatnonzero(after > first + 1)

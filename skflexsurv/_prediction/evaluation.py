@@ -131,17 +131,17 @@ def quantile(distribution: Predictive, q: ArrayLike) -> FloatArray:
     given = arguments.read_quantiles(q)
     arguments.check_size(len(distribution), given.size)
     levels, position = np.unique(given, return_inverse=True)
-    result = np.tile(np.where(levels > 0, np.inf, -np.inf), (len(distribution), 1))
+    result = np.where(levels > 0, np.inf, -np.inf)[:, None].repeat(len(distribution), 1)
     for rows in blocks(len(distribution), 1, _SOLVED_TOGETHER):
         median = _solve(distribution[rows], 0.5)
-        for column in np.flatnonzero((levels > 0) & (levels < 1)):
-            level = levels[column]
-            found = median if level == 0.5 else _solve(distribution[rows], level)
+        for k in np.flatnonzero((levels > 0) & (levels < 1)):
+            found = median if levels[k] == 0.5 else _solve(distribution[rows], levels[k])
             # The median may come from fewer draws; it must still lie in order.
-            result[rows, column] = (np.maximum if level > 0.5 else np.minimum)(
-                found, median
-            )
-    return np.maximum.accumulate(result, axis=1)[:, position.reshape(given.shape)]
+            beside = np.maximum if levels[k] > 0.5 else np.minimum
+            result[k, rows] = beside(found, median)
+    for lower, higher in pairwise(result):
+        np.maximum(lower, higher, out=higher)
+    return result.T.take(position.reshape(given.shape), axis=1)
 
 
 def rough_quantile(

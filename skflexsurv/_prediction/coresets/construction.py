@@ -10,7 +10,7 @@ from skflexsurv._prediction.distribution import BLOCK_SIZE
 from skflexsurv._prediction.groups import common_effect, normal_scores
 from skflexsurv._typing import FloatArray
 
-# Relaxing costs a pass over all draws for each node and step. It pays while the nodes
+# Relaxing costs a pass over half the draws for each node and step. It pays while the nodes
 # are few, and dense enough to show the posterior's shape, or when hazards, which are
 # asked for at many times, would otherwise need every draw.
 _RELAXED_SIZES = 64, 128, 320, 640, 1280
@@ -79,10 +79,11 @@ def _relax(nodes: FloatArray, white: FloatArray) -> FloatArray:
         moments /= sources.shape[1]
         return moments[:-1] - nodes * moments[-1], moments[-1]
 
-    draws, velocity = lift(white), np.zeros(nodes.shape)
-    for _ in range(_RELAXATION_STEPS):
+    # The halves of the draws take turns, and momentum evens out their differences.
+    halves, velocity = [lift(white[:, k::2]) for k in (0, 1)], np.zeros(nodes.shape)
+    for half in halves * (_RELAXATION_STEPS // 2):
         repulsion, crowding = pull(lift(nodes))
-        velocity = 0.6 * velocity + 2 * (pull(draws)[0] - repulsion) / crowding
+        velocity = 0.6 * velocity + 2 * (pull(half)[0] - repulsion) / crowding
         nodes = _match_moments(nodes + velocity)
     return nodes
 
