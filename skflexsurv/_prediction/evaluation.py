@@ -135,7 +135,9 @@ def quantile(distribution: Predictive, q: ArrayLike) -> FloatArray:
     for rows in blocks(len(distribution), 1, _SOLVED_TOGETHER):
         median = _solve(distribution[rows], 0.5)
         for k in np.flatnonzero((levels > 0) & (levels < 1)):
-            found = median if levels[k] == 0.5 else _solve(distribution[rows], levels[k])
+            found = (
+                median if levels[k] == 0.5 else _solve(distribution[rows], levels[k])
+            )
             # The median may come from fewer draws; it must still lie in order.
             beside = np.maximum if levels[k] > 0.5 else np.minimum
             result[k, rows] = beside(found, median)
@@ -181,7 +183,7 @@ def incidence(distribution: Predictive, times: FloatArray, cause: Any) -> FloatA
     """Return a cause's cumulative incidence, of shape (rows, times)."""
     result, u = cumulative_hazard(distribution, times)[..., None], np.log(times)
     layers = [0, 1 + distribution.causes.index(cause)]
-    for rows in blocks(len(result), 128 + len(u), BLOCK_SIZE):
+    for rows in blocks(len(result), 128 + len(u), 4 * BLOCK_SIZE):
         mean = distribution[rows].mean(Accuracy.SURVIVAL, tabulate=True)
         grid, known = integrals.incidence_grid(mean, u)
         result[rows] = integrals.incidence(grid, known[layers], u, result[rows])

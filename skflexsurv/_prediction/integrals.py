@@ -99,18 +99,18 @@ def incidence_grid(mean: Predictive, u: FloatArray) -> tuple[FloatArray, FloatAr
     """Return points that resolve the rows' incidences up to ``u``, with `shares`."""
     centre, latest = np.median(mean.guess()), min(u.max(initial=-np.inf), _FURTHEST)
     grid = centre + mean.spread * np.array([-4, -2, -1, -0.5, 0, 0.5])
-    known = shares(mean, grid)
+    known, earliest = shares(mean, grid), u[u > -np.inf].min(initial=np.inf)
     for _ in range(_MAX_SPLITS):
         chance, *changes = np.abs(np.diff(known, axis=2))
-        allowed = _EARLY_TOLERANCE * known[0, :, 1:]
-        wide = chance * np.max(changes, axis=0) > allowed.clip(
-            _NEGLIGIBLE, _INCIDENCE_TOLERANCE
-        )
-        wide = (wide | (chance > _MAX_CELL_CHANCE)).any(axis=(0, 2)) & (
-            grid[:-1] < latest
-        )
+        # Cells before the first time asked for matter only through their sum.
+        before = known[0, :, max(grid.searchsorted(earliest, "right") - 1, 0), None]
+        so_far = np.maximum(known[0], before * (grid[0] <= earliest))
+        allowed = np.clip(_EARLY_TOLERANCE * so_far, _NEGLIGIBLE, _INCIDENCE_TOLERANCE)
+        wide = chance * np.max(changes, axis=0) > allowed[:, 1:]
+        wide = (wide | (chance > _MAX_CELL_CHANCE)).any(axis=(0, 2))
+        wide &= grid[:-1] < latest
         # Besides the middles of wide cells, each end may move twice as far out.
-        early = known[0, :, 0].max() > _NEGLIGIBLE and grid[0] > -_FURTHEST
+        early = (known[0, :, 0] > allowed[:, 0]).any() and grid[0] > -_FURTHEST
         places = np.flatnonzero([early, *wide, grid[-1] < latest])
         if not len(places):
             break

@@ -10,9 +10,9 @@ from skflexsurv._prediction.distribution import BLOCK_SIZE
 from skflexsurv._prediction.groups import common_effect, normal_scores
 from skflexsurv._typing import FloatArray
 
-# Relaxing costs a pass over half the draws for each node and step. It pays while the nodes
-# are few, and dense enough to show the posterior's shape, or when hazards, which are
-# asked for at many times, would otherwise need every draw.
+# Relaxing costs a pass over half the draws for each node and step. It pays while the
+# nodes are few, and dense enough to show the posterior's shape, or when hazards, which
+# are asked for at many times, would otherwise need every draw.
 _RELAXED_SIZES = 64, 128, 320, 640, 1280
 _MAX_RELAXED_DIMENSION = 16
 _RELAXATION_STEPS = 8
