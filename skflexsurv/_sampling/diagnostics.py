@@ -1,7 +1,6 @@
 """What a sampler must reach, how that is judged, and what it returns."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +9,8 @@ from scipy.special import ndtri, softmax
 from skflexsurv._typing import BoolArray, FloatArray, IntArray
 
 RELIABLE_K = 0.7  # above this, importance weights converge too slowly to be trusted
-
-_FEWEST_CHECKED = 1000  # the ESS of fewer draws is too noisy to judge by
-_MOST_CHECKED = (
-    1000  # entries of one vector; more are mixtures of far fewer coordinates
-)
-_CHAINS = 4
+FEWEST_CHECKED = 1000  # the ESS of fewer draws is too noisy to judge by
+_MOST_CHECKED = 1000  # entries of a vector; more are mixtures of far fewer coordinates
 _MARGIN = 1.6  # by which an estimate of the ESS can fall short of the ESS
 
 
@@ -54,27 +49,6 @@ class Shortfall(NamedTuple):
     column: int
 
 
-@dataclass(frozen=True)
-class Goal:
-    """``n_draws`` draws, with a bulk ESS of a quarter of that in every parameter."""
-
-    n_draws: int
-
-    @property
-    def n_chains(self) -> int:
-        """Four chains, if they divide the draws evenly and leave each some length."""
-        return math.gcd(self.n_draws, _CHAINS if self.n_draws >= 40 else 1)
-
-    @property
-    def n_sampled(self) -> int:
-        """The draws that a sampler is to make and check, before `thin`."""
-        return max(self.n_draws, _FEWEST_CHECKED)
-
-    def thin(self, points: FloatArray) -> FloatArray:
-        """Keep ``n_draws``, evenly spaced, which cannot lower the ESS for each."""
-        return points[:, np.arange(self.n_draws) * points.shape[1] // self.n_draws]
-
-
 def find_shortfall(
     report: dict[str, FloatArray], repeats: IntArray | None = None
 ) -> Shortfall | None:
@@ -89,13 +63,11 @@ def find_shortfall(
         # An aliased column stays at zero.
         columns = np.flatnonzero(values.any(axis=1) & _in_doubt(values, repeats))
         if len(columns):
-            chains = values[columns].reshape(len(columns), math.gcd(size, _CHAINS), -1)
+            chains = values[columns].reshape(len(columns), math.gcd(size, 4), -1)
             share = 4 * np.nan_to_num(effective_size(chains, "bulk")) / size
             share[np.ptp(chains, axis=(1, 2)) == 0] = 0  # arviz gives these full marks
-            if share.min() < 1:
-                return Shortfall(
-                    float(share.min()), name, stride * columns[share.argmin()]
-                )
+            if share[worst := share.argmin()] < 1:
+                return Shortfall(float(share[worst]), name, stride * columns[worst])
     return None
 
 
@@ -104,7 +76,7 @@ def _in_doubt(values: FloatArray, repeats: IntArray | None) -> BoolArray:
 
     For repeated points, draws / ESS is the mean of repeats × normal score².
     """
-    if repeats is None or values.shape[1] < 2 * _FEWEST_CHECKED:
+    if repeats is None or values.shape[1] < 2 * FEWEST_CHECKED:
         return np.full(len(values), True)
     by_draw = np.repeat(repeats, repeats)
     squares = ndtri((np.arange(len(by_draw)) + 0.5) / len(by_draw)) ** 2

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skflexsurv._sampling.diagnostics import Goal, Sample
+from skflexsurv._sampling.diagnostics import FEWEST_CHECKED, Sample
 from skflexsurv._sampling.grid import GridCoordinates
 from skflexsurv._sampling.importance import Plan, importance_sample
 from skflexsurv._sampling.laplace import Laplace
@@ -34,65 +34,65 @@ class Attempt:
     """What the stages share, and what they have learned so far."""
 
     laplace: Laplace
-    goal: Goal
+    n_draws: int
     rng: np.random.Generator
     other_modes: bool
     route: list[tuple[str, str]]  # the stages that declined, and why
     grid: Grid | None = None  # if it found mass that proposals seldom hit
 
 
-def _laplace_importance(attempt: Attempt) -> Sample | str:
-    laplace, target = attempt.laplace, attempt.laplace.target
-    if attempt.other_modes:
+def _laplace_importance(state: Attempt) -> Sample | str:
+    laplace, target = state.laplace, state.laplace.target
+    if state.other_modes:
         return _OTHER_MODES
     if target.may_have_plateau(laplace.normal):
         return "there may be a plateau"
     plan = Plan(_ELLIPTICAL if target.is_wide else _LIGHT_TAILS, 2, most_refits=0)
-    return importance_sample(laplace, plan, attempt.goal, attempt.rng)
+    return importance_sample(laplace, plan, state.n_draws, state.rng)
 
 
-def _grid_importance(attempt: Attempt) -> Sample | str:
-    laplace = attempt.laplace
+def _grid_importance(state: Attempt) -> Sample | str:
+    laplace = state.laplace
     if isinstance(found := laplace.target.grid(laplace.normal), str):
         return found
     grid = GridCoordinates(laplace.target, found, laplace.weak, for_proposals=True)
-    attempt.grid = found if grid.efficiency < _THIN_REGION else None
+    state.grid = found if grid.efficiency < _THIN_REGION else None
     if grid.efficiency < _HOPELESS:
         return f"{grid.efficiency:.1%} of the proposals would count"
-    return importance_sample(grid, Plan(_HOPELESS / 2), attempt.goal, attempt.rng)
+    return importance_sample(grid, Plan(_HOPELESS / 2), state.n_draws, state.rng)
 
 
-def _grid_chains(attempt: Attempt) -> Sample | str:
-    if attempt.grid is None:
+def _grid_chains(state: Attempt) -> Sample | str:
+    if state.grid is None:
         return "no grid found a thin region"
-    target, weak = attempt.laplace.target, attempt.laplace.weak
-    grid = GridCoordinates(target, attempt.grid, weak, for_proposals=False)
-    return run_chains(start_on_grid(grid, attempt.rng), attempt.goal)
+    target, weak = state.laplace.target, state.laplace.weak
+    grid = GridCoordinates(target, state.grid, weak, for_proposals=False)
+    return run_chains(start_on_grid(grid, state.rng), state.n_draws)
 
 
-def _adaptive_importance(attempt: Attempt) -> Sample | str:
-    if attempt.other_modes:
+def _adaptive_importance(state: Attempt) -> Sample | str:
+    if state.other_modes:
         return _OTHER_MODES
-    target = attempt.laplace.target
+    target = state.laplace.target
     many = target.dimension - target.n_scalars > _FEW_COORDINATES
     plan = Plan(_WELL_FITTED, int(many), explore=True)
     if target.is_wide:  # refits cannot even follow the tail towards a boundary
         plan = Plan(_ELLIPTICAL, 2, explore=True)
-    return importance_sample(attempt.laplace, plan, attempt.goal, attempt.rng)
+    return importance_sample(state.laplace, plan, state.n_draws, state.rng)
 
 
-def _importance_to_the_cap(attempt: Attempt) -> Sample | str:
+def _importance_to_the_cap(state: Attempt) -> Sample | str:
     plan = Plan(0, explore=True)
-    return importance_sample(attempt.laplace, plan, attempt.goal, attempt.rng)
+    return importance_sample(state.laplace, plan, state.n_draws, state.rng)
 
 
-def _tempered_chains(attempt: Attempt) -> Sample:
-    laplace = attempt.laplace
-    awkward = attempt.route and not laplace.target.is_wide
+def _tempered_chains(state: Attempt) -> Sample:
+    laplace = state.laplace
+    awkward = state.route and not laplace.target.is_wide
     widening = np.full(laplace.target.dimension, _WIDENING if awkward else 1.0)
-    if attempt.other_modes:
+    if state.other_modes:
         widening = np.maximum(widening, _DIFFUSE_SD / laplace.normal.factor.diagonal())
-    return run_chains(start_by_tempering(laplace, widening, attempt.rng), attempt.goal)
+    return run_chains(start_by_tempering(laplace, widening, state.rng), state.n_draws)
 
 
 STAGES: dict[str, dict[str, Callable[[Attempt], Sample | str]]] = {
@@ -114,17 +114,18 @@ SAMPLERS = tuple(STAGES)
 
 
 def sample_target(
-    target: Target, normal: Normal, goal: Goal, sampler: str, rng: np.random.Generator
+    target: Target, normal: Normal, n_draws: int, sampler: str, rng: np.random.Generator
 ) -> tuple[Sample, list[tuple[str, str]]]:
-    """Return the first stage's draws that meet the goal, or the last's, and the route.
+    """Return at least ``n_draws`` from the first stage that gives any, and the route.
 
     The route pairs each stage tried with why it was left; the last has no reason.
     """
     other_modes = target.may_have_other_modes(normal)
-    attempt = Attempt(Laplace(target, normal), goal, rng, other_modes, [])
+    n_draws = max(n_draws, FEWEST_CHECKED)
+    state = Attempt(Laplace(target, normal), n_draws, rng, other_modes, [])
     for name, stage in STAGES[sampler].items():
-        outcome = stage(attempt)
+        outcome = stage(state)
         if isinstance(outcome, Sample):
-            return outcome, [*attempt.route, (name, "")]
-        attempt.route.append((name, outcome))
+            return outcome, [*state.route, (name, "")]
+        state.route.append((name, outcome))
     raise AssertionError("A last stage never declines.")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skflexsurv._sampling.diagnostics import RELIABLE_K, Goal, Sample, find_shortfall
+from skflexsurv._sampling.diagnostics import RELIABLE_K, Sample, find_shortfall
 from skflexsurv._sampling.subsampling import find_surrogate
 from skflexsurv._sampling.target import Standardised, Target
 from skflexsurv._sampling.transport.proposal import Proposal
@@ -37,11 +37,11 @@ class Plan(NamedTuple):
 
 
 def importance_sample(
-    coordinates: Standardised, plan: Plan, goal: Goal, rng: np.random.Generator
+    coordinates: Standardised, plan: Plan, n_draws: int, rng: np.random.Generator
 ) -> Sample | str:
     """Return draws, or the reason for giving up."""
     target, n_scalars = coordinates.target, coordinates.n_scalars
-    proposal, n_draws = Proposal.initial(coordinates), goal.n_sampled
+    proposal = Proposal.initial(coordinates)
     surrogate = find_surrogate(coordinates, rng)
     estimate = surrogate.estimate if surrogate else lambda x: (target(x), 0 * x[0])
 
@@ -76,7 +76,7 @@ def importance_sample(
         elif enough and pool.pareto_k > RELIABLE_K:
             fault = f"the weights' Pareto k was {pool.pareto_k:.2f}"
         elif enough:
-            sample = _resample(target, pool, goal, rng)
+            sample = _resample(target, pool, n_draws, rng)
             if sample.shortfall is None:
                 return sample
             wanted = 1.5 * pool.ess
@@ -85,7 +85,7 @@ def importance_sample(
         mendable = learning and len(history) < plan.most_refits
         if spent > _BUDGET * n_draws or (fault and not mendable):
             if not plan.least_efficiency:
-                return _resample(target, pool, goal, rng)
+                return _resample(target, pool, n_draws, rng)
             return fault or "its budget was spent"
 
         poor = 2 * pool.efficiency < min(predicted, _USUAL_EFFICIENCY) and not enough
@@ -123,9 +123,9 @@ def _has_spread(pool: Weighted, earlier: Weighted, n_scalars: int) -> bool:
 
 
 def _resample(
-    target: Target, pool: Weighted, goal: Goal, rng: np.random.Generator
+    target: Target, pool: Weighted, n_draws: int, rng: np.random.Generator
 ) -> Sample:
-    repeats = pool.repeats(goal.n_sampled, rng)
+    repeats = pool.repeats(n_draws, rng)
     points = np.repeat(pool.points, repeats, axis=1)
     shortfall = find_shortfall(target.report(points), repeats)
     return Sample(points, *pool.evidence, shortfall, pool.pareto_k)

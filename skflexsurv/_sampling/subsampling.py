@@ -1,4 +1,4 @@
-"""Estimates of the density from a fraction of many units, which leave sampling exact.
+"""Estimates of the density from a fraction of many units, corrected by them all.
 
 Across a narrow posterior, most units' log likelihoods are all but quadratic. The
 surrogate keeps a weighted sample of the units, above all the least quadratic, and one
@@ -65,13 +65,9 @@ def _chances(remainder: FloatArray, price: float) -> FloatArray:
 
 
 class Surrogate:
-    """A cheap approximation to a target, and an unbiased estimate built on it.
+    """A cheap approximation to a target, and an unbiased estimate built on it."""
 
-    Attributes
-    ----------
-    share : float
-        The chance of an audit near the normal's centre; it is higher further out.
-    """
+    share: float  # the chance of an audit near the centre; it is higher further out
 
     def __init__(
         self, target: Target, thinned: Target, normal: Normal, rng: np.random.Generator

@@ -58,26 +58,18 @@ class Grid(NamedTuple):
 
 
 class Target(ABC):
-    """A density to sample. Only the log density and its gradient must be given.
+    """A density to sample. Only the log density and its gradient must be given."""
 
-    Attributes
-    ----------
-    start, start_sd : ndarray of shape (dimension,)
-        A point of finite density, and a guess at each coordinate's sd.
-    n_units, cost : int
-        The terms that one evaluation sums, and its cost in terms of plain rows.
-    n_events : float
-        A measure of the information. Proposals start with heavier tails if it is low.
-    progress : Progress
-        The target advances it as it evaluates.
-    """
+    n_units = 1  # the terms that one evaluation sums
+    cost = 1  # of an evaluation, in plain rows
+    n_events = 0.0  # the information; proposals start with heavier tails if it is low
 
     def __init__(
         self, blocks: Sequence[Block], start: FloatArray, progress: Progress
     ) -> None:
+        """Take a ``start`` of finite density, and a bar to advance in evaluating."""
         self.blocks, self.start, self.progress = blocks, start, progress
         self.dimension, self.start_sd = len(start), np.ones(len(start))
-        self.n_units, self.cost, self.n_events = 1, 1, 0.0
         self.n_curved = sum(b.size for b in blocks if b.geometry == "curved")
         self.n_scalars = sum(b.size for b in blocks if b.geometry != "normal")
         self.is_wide = self.dimension > _MANY_DIMENSIONS
@@ -159,21 +151,14 @@ class Standardised(ABC):
 
     The samplers work in these. They come in the order curved, skewed, weakly
     identified, other.
-
-    Attributes
-    ----------
-    df : float
-        How far the approximation's tails are trusted, as the df of a Student's t.
-    efficiency : float or None
-        The ESS for each proposal, if the approximation can predict it.
     """
 
     target: Target
     n_curved: int
     n_scalars: int
     n_weak: int
-    df: float
-    efficiency: float | None = None
+    df: float  # how far the approximation's tails are trusted, as a Student's t
+    efficiency: float | None = None  # the ESS for each proposal, if it can be predicted
 
     @abstractmethod
     def place(self, z: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -196,9 +181,7 @@ def differenced(
     steps = 1 / np.linalg.norm(np.linalg.inv(factor)[:, indices], axis=0)
     steps = np.maximum(steps, least_step)
     offsets = np.eye(len(point))[:, indices] * steps
-    _, gradient = objective(
-        np.column_stack([point[:, None] + np.hstack([offsets, -offsets]), point])
-    )
+    _, gradient = objective(point[:, None] + np.c_[offsets, -offsets, 0 * point])
     columns = (gradient[:, len(steps) : -1] - gradient[:, : len(steps)]) / (2 * steps)
     matrix = np.zeros((len(point), len(point)))
     matrix[:, indices] = columns

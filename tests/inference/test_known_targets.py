@@ -5,7 +5,6 @@ import pytest
 from scipy import special, stats
 
 from skflexsurv._progress import Progress
-from skflexsurv._sampling.diagnostics import Goal
 from skflexsurv._sampling.driver import sample_target
 from skflexsurv._sampling.laplace import approximate
 from skflexsurv._sampling.target import Block, Target
@@ -75,7 +74,7 @@ def hard_boundary():
 @np.errstate(all="ignore")
 def check(target, seed):
     rng = np.random.default_rng(seed)
-    sample, route = sample_target(target, approximate(target), Goal(4000), "auto", rng)
+    sample, route = sample_target(target, approximate(target), 4000, "auto", rng)
     assert sample.shortfall is None
     assert_levels(target.to_uniform(sample.points).T, LEVELS[:, None])
     assert abs(sample.log_evidence) < 4.5 * sample.log_evidence_error < 0.3

@@ -1,5 +1,6 @@
 """From a problem to its sampled posterior."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +12,7 @@ from skflexsurv._model.inference.target import PosteriorTarget
 from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._model.problem import Fit, Problem
 from skflexsurv._progress import Progress
-from skflexsurv._sampling.diagnostics import RELIABLE_K, Goal, Sample
+from skflexsurv._sampling.diagnostics import RELIABLE_K, Sample
 from skflexsurv._sampling.driver import sample_target
 from skflexsurv._sampling.laplace import approximate
 from skflexsurv._threads import serial_blas
@@ -32,7 +33,6 @@ def sample_posterior(
     feature_names: Sequence[str] | None = None,
 ) -> Fit:
     """Sample until every bulk ESS is ``n_draws / 4``, or warn at the cap."""
-    goal = Goal(n_draws)
     with Progress(verbose) as progress:
         posterior = LogPosterior(merge_rows(problem), n_jobs, progress)
         target = PosteriorTarget(posterior)
@@ -42,18 +42,20 @@ def sample_posterior(
         if problem.n_groups:
             noise = rng.standard_normal((target.dimension, 32))
             posterior.refine_quadrature(normal.mean[:, None] + normal.factor @ noise)
-        sample, route = sample_target(target, normal, goal, sampler, rng)
+        sample, route = sample_target(target, normal, n_draws, sampler, rng)
         while posterior.refine_quadrature(sample.points):
             route[-1] = route[-1][0], "the groups needed a finer quadrature"
-            sample, again = sample_target(target, normal, goal, sampler, rng)
+            sample, again = sample_target(target, normal, n_draws, sampler, rng)
             route += again
     if sample.shortfall is not None or sample.pareto_k > RELIABLE_K:
-        message = _describe(sample, goal, problem, sampler, feature_names)
+        message = _describe(sample, n_draws, problem, sampler, feature_names)
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    draws = posterior.whole_draws(goal.thin(sample.points), rng)
+    kept = np.arange(n_draws) * sample.points.shape[1] // n_draws
+    draws = posterior.whole_draws(sample.points[:, kept], rng)
+    n_chains = math.gcd(n_draws, 4 if n_draws >= 40 else 1)  # even, and of some length
     diagnostics = tuple(route), round(progress.done), sample.pareto_k
     evidence = sample.log_evidence, sample.log_evidence_error
-    return Fit(problem, draws, goal.n_chains, diagnostics, *evidence)
+    return Fit(problem, draws, n_chains, diagnostics, *evidence)
 
 
 def merge_rows(problem: Problem) -> Problem:
@@ -82,7 +84,7 @@ def merge_rows(problem: Problem) -> Problem:
 
 def _describe(
     sample: Sample,
-    goal: Goal,
+    n_draws: int,
     problem: Problem,
     sampler: str,
     feature_names: Sequence[str] | None,
@@ -93,7 +95,7 @@ def _describe(
         if name == "coef":
             label = f"x{column}" if feature_names is None else feature_names[column]
             name = f"the coefficient of {label!r}"
-        wanted = goal.n_draws / 4
+        wanted = n_draws / 4
         fault = f"a bulk ESS of {share * wanted:.0f} for {name}, short of {wanted:.0f}"
     remedies = ['sampler="auto"'] * (sampler != "auto")
     if "skew" in problem.model.shape_names:

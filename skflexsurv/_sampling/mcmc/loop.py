@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import brentq
 
-from skflexsurv._sampling.diagnostics import Goal, Sample, find_shortfall
+from skflexsurv._sampling.diagnostics import Sample, find_shortfall
 from skflexsurv._sampling.grid import GridCoordinates
 from skflexsurv._sampling.laplace import Laplace
 from skflexsurv._sampling.mcmc.bridge import bridge_evidence
@@ -74,10 +74,9 @@ def start_on_grid(grid: GridCoordinates, rng: np.random.Generator) -> Chains:
     return chains
 
 
-def run_chains(chains: Chains, goal: Goal) -> Sample:
+def run_chains(chains: Chains, n_draws: int) -> Sample:
     """Extend the chains until they meet the goal, or the cap on their work."""
-    coordinates, n_draws = chains.coordinates, goal.n_sampled
-    target = coordinates.target
+    coordinates, target = chains.coordinates, chains.coordinates.target
     cap = np.clip(5e6 / target.cost, *_EVALUATIONS_PER_DRAW) * max(n_draws, 4000)
     sweeps = -(-n_draws // chains.count)
     kept, total = chains.run(sweeps), sweeps
