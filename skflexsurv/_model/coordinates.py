@@ -72,6 +72,11 @@ class Coordinates:
         observed = observed_range(problem.observations)
         cure = "cure" in problem.ancillary
         self._moments = QuantileMoments(problem.model, observed, unit, cure)
+        # Where its prior holds the intercept tighter than the data hold the quantiles,
+        # the intercept is the better coordinate.
+        self._shear = 1.0
+        if given := problem.priors.get("intercept"):
+            self._shear -= 1 / (1 + self.n_events * (given.sd / unit) ** 2)
         predictors = {
             "coef": (problem.design, None if prior is None else prior.coef_sd, unit),
             **{f"{name}_coef": (*own, 1.0) for name, own in problem.ancillary.items()},
@@ -136,7 +141,7 @@ class Coordinates:
         shapes, log_prior = model.constrain(free, scale)
         log_prior = log_prior + log_jacobian + np.log(self.unit)
 
-        intercept = self.unit * centre - scale * mean
+        intercept = self.unit * centre - self._shear * scale * mean
         if "intercept" in priors:
             origin = self.unit * distance - self.offset
             intercept, log_density = self._given("intercept", intercept, origin)
@@ -170,9 +175,18 @@ class Coordinates:
     ) -> tuple[FloatArray, FloatArray]:
         """Apply a user's prior to an intercept, which is ``at_means - origin``."""
         prior = self.problem.priors[name]
-        bend = min(prior.sd, self.unit if name == "intercept" else 1.0) / 2
-        intercept, log_density = prior.constrain(at_means - origin, bend)
+        intercept, log_density = prior.constrain(at_means - origin, self._bend(name))
         return intercept + origin, log_density
+
+    def _unbent(self, name: str, intercept: FloatArray) -> FloatArray:
+        """Return the free value that `_given` turns into an intercept."""
+        if name not in self.problem.priors:
+            return intercept
+        return self.problem.priors[name].unconstrain(intercept, self._bend(name))
+
+    def _bend(self, name: str) -> float:
+        unit = self.unit if name == "intercept" else 1.0
+        return min(self.problem.priors[name].sd, unit) / 2
 
     def _assemble(
         self, scalars: FloatArray, coefs: dict[str, FloatArray]
@@ -208,16 +222,15 @@ class Coordinates:
         )
 
     def points(self, draws: Draws) -> FloatArray:
-        """Invert `draws`; roughly, where a given prior bends a scalar."""
+        """Invert `draws`; roughly, where a given prior bounds the scale."""
         design, rows = self.problem.design, self._rows
         coef = self.coefficients["coef"].on_axes(draws.coef)
         intercept = draws.intercept + design.mean @ draws.coef - self.offset
         free = draws.model.unconstrain(draws.shapes, draws.scale)
         cure = None
-        if "cure" in draws.ancillary:
-            cure = draws.ancillary["cure"](
-                self.problem.ancillary["cure"].design.mean[None]
-            )[0]
+        if odds := draws.ancillary.get("cure"):
+            mean = self.problem.ancillary["cure"].design.mean[odds.columns]
+            cure = self._unbent("cure_intercept", odds.intercept) + mean @ odds.coef
         points = self.locate(free, draws.scale, intercept, coef, cure)
         for name, predictor in draws.ancillary.items():
             if own := self.coefficients.get(f"{name}_coef"):
@@ -245,7 +258,9 @@ class Coordinates:
         points[rows.get("cure_intercept", slice(0))] = cure
         if "log_spread" in rows:
             points[rows["log_spread"]] = np.log(scale / self.unit) + log_sd
-        centre = intercept + scale * mean + self.event_mean @ coef
+        origin = self.coefficients["coef"].at_means @ coef - self.offset
+        intercept = self._unbent("intercept", intercept - origin) + origin
+        centre = intercept + self._shear * scale * mean + self.event_mean @ coef
         points[rows["centre"]] = centre / self.unit
         points[rows["coef"]] = self.coefficients["coef"].free(coef)
         return points

@@ -18,6 +18,7 @@ from skflexsurv._progress import Progress
 from skflexsurv._typing import FloatArray
 
 STEP = 1e-6  # of the finite differences; the samplers' weights absorb their error
+_WIDEST_START = 3.0  # the root mean square of the standardised residuals
 _CHECKED_POINTS = 64
 # The sd allowed in an estimated log likelihood. It costs exp(-0.6²) of the sample size.
 _NOISE = 0.6
@@ -73,11 +74,22 @@ class LogPosterior(Coordinates):
         prior = self.coefficients["coef"]
         penalty, mean = np.r_[0, prior.precision], self.unit * np.r_[0, prior.mean]
         fit = lstsq(gram + np.diag(penalty), moments + penalty * mean)[0][:, None]
-        free, scale = np.zeros((self.n_shapes, 1)), np.array([self.unit])
         censored = 1 - observed_range(self.problem.observations)[1]
         # A guess: half of the censored rows are cured.
-        cure = special.logit(max(censored / 2, 0.02))
-        self.start = self.locate(free, scale, fit[0], fit[1:], np.array([cure]))[:, 0]
+        cure = special.logit([max(censored / 2, 0.02)])
+        free, scale = np.zeros((self.n_shapes, 1)), np.array([self.unit])
+        self.start = self.locate(free, scale, fit[0], fit[1:], cure)[:, 0]
+
+        # A prior that fights the data leaves larger residuals, which the scale must
+        # span.
+        own, _ = self.parameters(self.start[:, None])
+        z = own.linear[:, 0]
+        excess = np.sqrt(abs(z @ products @ z) / gram[0, 0])
+        if excess > _WIDEST_START and model.fixed_scale is None:
+            self._set_unit(self.unit * excess)
+            self.start = self.locate(
+                free, scale * excess, own.intercept, own.coef, cure
+            )[:, 0]
 
     def restart(self, draw: Draws) -> None:
         """Start from one draw instead, and measure locations in its scale.

@@ -15,6 +15,7 @@ from skflexsurv import (
 )
 from tests.estimators.cases import (
     LEVEL_ERROR,
+    assert_same_distribution,
     assert_same_draws,
     assert_same_posterior,
     fit,
@@ -156,6 +157,22 @@ def test_a_heavy_tail_that_no_event_cuts_is_sampled_whole():
     for level in (0.5, 0.1):
         share = np.mean(tail > prior.isf(level * prior.sf(10)))
         assert abs(share - level) < 4.5 * np.sqrt(level * (1 - level) / (len(tail) / 4))
+
+
+@pytest.mark.parametrize(
+    "priors",
+    [
+        {"coef": stats.norm(0, 1e-3)},
+        {"coef": stats.uniform(-1e-3, 2e-3)},
+        {"coef": stats.norm(0, 1e-3), "intercept": stats.uniform(-30, 1e-3)},
+    ],
+)
+def test_a_prior_that_fights_the_data_is_still_honoured(priors):
+    time = np.exp(10 * X[:, 0] + 0.01 * X[:, 1])
+    model = fit(RMWAFTRegressor, X[:, :1], time, mixing="none", priors=priors)
+    fixed = {"intercept": priors["intercept"]} if "intercept" in priors else None
+    alone = fit(RMWAFTRegressor, None, time, mixing="none", priors=fixed)
+    assert_same_distribution(*(m.posterior_["shape"].ravel() for m in (model, alone)))
 
 
 def test_an_intercepts_prior_reaches_redundant_columns():
