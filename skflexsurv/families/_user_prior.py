@@ -165,9 +165,11 @@ class UserPrior:
     def unconstrain(
         self, parameter: FloatArray, unit: FloatArray | float = 1.0
     ) -> FloatArray:
-        """Invert `constrain`; a value outside the support goes to just inside it."""
+        """Invert `constrain`; a value outside the support is moved inside it."""
         (a, b), linked = self._ends, self._link.forward(parameter)
-        from_a, to_b = (np.fmax(gap / unit, 1e-14) for gap in (linked - a, b - linked))
+        from_a, to_b = (
+            np.where(g > 0, g / unit, 1.0) for g in (linked - a, b - linked)
+        )
         shift = np.log(-np.expm1(-from_a)) - np.log(-np.expm1(-to_b))
         free, length = linked.clip(a, b) + unit * shift, _LINEAR_RANGE * self.sd
         if self.is_heavy:

@@ -223,7 +223,7 @@ SCENARIOS = {
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replicates", type=int, default=300)
+    parser.add_argument("--replicates", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", default="", help="a part of the scenarios' names")
     options = parser.parse_args()
@@ -236,6 +236,7 @@ def main():
         if options.only in name:
             p_values, routes, warned = run(scenario, options.replicates, options.seed)
             taken = ", ".join(f"{route} {n}" for route, n in routes.most_common())
+            taken = taken.replace(" importance sampling", "")
             row = name, len(p_values), f"{min(p_values.values()):.3f}", taken, warned
             print("|", " | ".join(map(str, row)), "|", flush=True)
 

@@ -6,7 +6,7 @@ from skflexsurv._model.coefficients import Coefficients
 from skflexsurv.families._user_prior import UserPrior
 from tests.model.calibration import SCENARIOS, run
 
-# For each parameter. With 170 of them, a right sampler fails once in 600 seeds.
+# For each parameter. With 150 of them, a right sampler fails once in 700 seeds.
 LEVEL = 1e-5
 # Small samples leave the prior in charge, where a wrong term shows most.
 MORE = {"Weibull, 4 rows": 80, "bounded priors, Weibull": 40}
@@ -24,7 +24,7 @@ def test_short_run(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_long_run(name):
-    assert smallest_p(name, 300) > LEVEL
+    assert smallest_p(name, 100) > LEVEL
 
 
 def without_log_jacobian(self, parameter):

@@ -53,6 +53,8 @@ class PosteriorTarget(Target):
         precision = np.full(self.dimension, 1 + self.n_events / 10)
         precision[np.r_[self._spread, self._location]] = 1 + self.n_events
         precision[self._coef] += self.posterior.coef_precision
+        if given := self.posterior.problem.priors.get("intercept"):
+            precision[self._location[0]] += (self.posterior.unit / given.sd) ** 2
         self.start, self.start_sd = self.posterior.start, precision**-0.5
 
     def __call__(self, points: FloatArray) -> FloatArray:
