@@ -35,13 +35,13 @@ def area(distribution: Predictive, start: ArrayLike, end: ArrayLike) -> FloatArr
     """Integrate each row's survival between two times; the result is (rows, draws).
 
     The variable is v = √t, in which a curve leaves zero smoothly. Panels are split in
-    two until their error is small under every draw. If the times are scalars, the rows
-    that are evaluated together share their points.
+    two until their error is small under every draw. If all rows have the same times,
+    those that are evaluated together share their points.
     """
     total, least = np.zeros((2, len(distribution), distribution.n_draws))
     start, end = (np.broadcast_to(np.sqrt(t), len(total)) for t in (start, end))
     rows = np.flatnonzero(start < end)
-    pending = [(rows, start[rows], end[rows])]
+    pending: list[tuple[np.ndarray, ...]] = [(rows, start[rows], end[rows])]
     while pending:
         rows, left, right = pending.pop()
         # Curves change on the scale of log time, so cuts are geometric, and those

@@ -17,6 +17,7 @@ from skflexsurv._prediction import kernels
 from skflexsurv._typing import FloatArray
 
 _USUAL_CELLS = 400  # of a table, which should stay near the cache's size
+_SAVED_BY_LOOKUP = 0.7  # of the time that it takes to compute a value
 GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over the unit interval
 
 # Some points, each (row, draw)'s entry, and tables of shape (1 or 2, entries, points).
@@ -75,10 +76,9 @@ def averages(
         ]
         if cure is not None:
             result[0, some] += share.sum() - weights[0].sum(axis=2)
+        location, scale = np.asfortranarray(location), np.asfortranarray(scale)
         # Rounding the points, as whole curves do, would not cancel over the rows.
-        for points, entries, tables in grid.points(
-            *map(np.asfortranarray, (location, scale)), u
-        ):
+        for points, entries, tables in grid.points(location, scale, u):
             index = entries.T.astype(np.intp)
             for total, table, weight in zip(result, tables, weights, strict=True):
                 total[some, points] += (weight @ table.take(index, 0, mode="clip"))[
@@ -137,7 +137,7 @@ class _Grid:
         # The curves are all stretches of one, which may be the shorter to compute.
         lowest = point.min(axis=0) - cell.max(axis=0)
         length = np.ptp(point, axis=0).max() + n_cells
-        if length < len(cell) * len(u) / 2:
+        if length < len(cell) * len(u):
             line = self._tabulate(lowest + np.arange(length)[:, None, None])
             ahead, back = (
                 np.array(v.T, np.intp, order="C")
@@ -156,7 +156,7 @@ class _Grid:
         shift = 0.5 - self.offset - location * slope
         first = np.floor((slope * u.min() + shift).min(axis=0)) - 1
         n_cells = np.ceil((slope * u.max() + shift - first).max()) + 1
-        if n_cells < len(shift) * len(u) / 4:
+        if n_cells < len(shift) * len(u) * _SAVED_BY_LOOKUP:
             tables = self._tabulate(first + np.arange(n_cells)[:, None, None])
             shift += self._starts(n_cells) - first
             for k, point in enumerate(u):

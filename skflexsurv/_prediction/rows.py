@@ -171,7 +171,7 @@ class Rows(Predictive):
         key, posterior = self._typical(), self.posterior
         if len(np.unique(key.sum(axis=1))) > _MANY_ROWS:
             close = _MERGED_DISTANCE * np.sqrt(posterior.short_side)
-            cell = np.full(key.shape[1], close / 2)
+            cell = np.full(key.shape[1], close)
             cell[0] *= posterior.spread
             near = self.distance < close * posterior.spread
             key[near] = np.floor(key[near] / cell) * cell
@@ -193,8 +193,8 @@ class Rows(Predictive):
     def average_rows(self, share: FloatArray, u: FloatArray, hazard: bool) -> Logs:
         if len(self) < _MANY_ROWS or u.shape[1] > 1 or self.n_draws == 1:
             return super().average_rows(share, u, hazard)
-        # Twice the usual noise is still small beside the spread of the draws.
-        finite, gap = np.isfinite(u[:, 0]), self._gap(4 / np.sum(share**2))
+        # 2.5 times the usual noise is still small beside the spread of the draws.
+        finite, gap = np.isfinite(u[:, 0]), self._gap(6 / np.sum(share**2))
         gap *= self.posterior.short_side if hazard else 1
         means = np.zeros((1 + hazard, len(u), self.n_draws))
         for rows, draws, X in self._blocks() if finite.any() else ():

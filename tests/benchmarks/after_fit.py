@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 
-from skflexsurv import contrast, make_target
+from skflexsurv import StackedAFT, contrast, make_target
 from skflexsurv._prediction import competing_curves, mix_curves
 from skflexsurv.metrics import log_score
 from tests.benchmarks.peers import LINE, Result, load
@@ -124,6 +124,7 @@ def new_models(options):
         group_feature=X.shape[1],
     )
     members = [predictor(family) for family in ("logistic", "normal", "none")]
+    stacked = StackedAFT(random_state=0).fit(X, y)
     cause = y["event"] * (1 + np.arange(len(y)) % 2)
     causes = {
         k: predictor(y=make_target(time=y["time"], event=cause == k)) for k in (1, 2)
@@ -139,6 +140,7 @@ def new_models(options):
         "known groups": grouped(rows=np.column_stack([rows, np.arange(n_rows) % 20])),
         "new groups": grouped(rows=np.column_stack([rows, 20 + np.arange(n_rows)])),
         "pool of three": lambda: mix_curves([m() for m in members], [0.5, 0.3, 0.2]),
+        "StackedAFT": partial(stacked.predict_survival_function, rows),
         "two causes": competing,
         "one's incidence": lambda: partial(competing().incidence, cause=1),
     }.items():
@@ -149,6 +151,11 @@ def new_models(options):
         note = f"first call {1e3 * timed(call)[0]:.0f} ms"
         ours, task = median_seconds(call), f"10,000 curves x 100, {name}"
         yield Result(task, 1e3 * ours, 1e3 * theirs, "ms", "sksurv Cox", 1, note)
+    cured = estimator("logistic", cure="all").fit(X, y)
+    ours = median_seconds(lambda: cured.predict(rows))
+    yield Result(
+        "predict, 10,000 rows, cure by column", 1e3 * ours, np.nan, "ms", "", 1
+    )
 
 
 ROWS = {

@@ -207,6 +207,8 @@ def test_restricted_mean_and_its_limits(name):
         means.append(integrand[0] + simpson(integrand, x=u, axis=0))
     curves = model.predict_survival_function(X)
     assert_allclose(curves.restricted_mean(horizon), np.mean(means, 1), rtol=0.005)
+    shared = [curves.restricted_mean(end)[k] for k, end in enumerate(horizon)]
+    assert_allclose(shared, np.mean(means, 1), rtol=0.005)  # from lookup tables
     limits = np.quantile(means, [0.025, 0.975], axis=1, method="nearest")
     assert_allclose(curves.restricted_mean_interval(horizon), limits, rtol=0.005)
 

@@ -6,18 +6,21 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import sparse, stats
 from scipy.integrate import simpson
 from scipy.special import expit, logsumexp
 
-from skflexsurv import contrast, make_target
+from skflexsurv import BayesianTwoPieceAFT, contrast, make_target
+from skflexsurv._model.likelihood import pointwise_log_likelihood
 from skflexsurv._prediction import competing_curves, mix_curves
+from skflexsurv._prediction import rows as rows_module
 from tests.prediction.cases import (
     LARGER,
     fitted,
     log_survival,
     log_survival_by_draw,
     near_and_far,
+    simulate,
 )
 
 LEVELS = np.array([0.01, 0.2, 0.5, 0.9, 0.99])
@@ -181,6 +184,29 @@ def test_a_new_group_has_its_effect_integrated_out():
         assert_allclose(curves.density(time).diagonal(), density[:, column], rtol=0.01)
         found = curves.log_predictive(make_target(time=time, event=True))
         assert_allclose(found, np.log(density[:, column]), atol=0.02)
+
+
+def test_a_new_group_needs_few_repeats_if_groups_differ_little(monkeypatch):
+    X, y = simulate(400, 2, "normal")
+    model = BayesianTwoPieceAFT(
+        family="normal", skew=0.0, group_feature=2, random_state=0
+    ).fit(np.column_stack([X, np.arange(400) % 20]), y)
+    draws, X, time, work = model._fit.draws, X[:100], y["time"][:100], []
+
+    def counting(draws, rows, observations):
+        work.append(len(draws) * len(rows))
+        return pointwise_log_likelihood(draws, rows, observations)
+
+    monkeypatch.setattr(rows_module, "pointwise_log_likelihood", counting)
+    found = model.log_predictive(np.column_stack([X, np.full(100, 99)]), time)
+    # A normal effect and a normal error add up to a normal.
+    sd, median = (
+        np.hypot(draws.scale, draws.groups.sd),
+        draws.intercept + X @ draws.coef,
+    )
+    density = stats.lognorm.pdf(time[:, None], sd, scale=np.exp(median))
+    assert_allclose(found, np.log(density.mean(axis=1)), atol=0.02)
+    assert sum(work) < 3 * len(X) * len(draws)
 
 
 def test_rows_of_one_new_group_share_its_effect():

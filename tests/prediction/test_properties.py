@@ -6,6 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from skflexsurv.families import Logistic
+from skflexsurv.families._two_piece import TwoPieceErrors
 from tests.prediction.cases import FAMILIES, fitted, log_survival, near_and_far
 
 seeded = settings(max_examples=60, deadline=None, derandomize=True, database=None)
@@ -152,3 +154,14 @@ def test_shared_curves_do_not_depend_on_the_company(name):
         alone = [predict(curves[row]) for row in range(8)]
         # Differences and single precision magnify rounding.
         assert_allclose(alone, predict(curves[:count])[:8], rtol=1e-6, atol=1e-12)
+
+
+def test_a_subclass_with_another_tail_does_not_inherit_a_shortcut():
+    class Steeper(Logistic):
+        def logsf(self, x):
+            return super().logsf(2 * x)
+
+    z = np.linspace(-5, 5, 11)[:, None]
+    for baseline in Logistic(), Steeper():
+        errors = TwoPieceErrors(baseline, np.array([0.3]), (), 1)
+        assert_allclose(errors.sf(z), np.exp(errors.logsf(z)))
