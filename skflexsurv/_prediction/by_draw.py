@@ -91,7 +91,8 @@ def read_points(
 def tiles(n_rows: int, n_points: int, n_draws: int) -> Iterator[tuple[slice, slice]]:
     """Cut rows × points into pieces that, with every draw, are of a size to hold."""
     for points in blocks(n_points, n_draws, BLOCK_SIZE):
-        for rows in blocks(n_rows, len(range(n_points)[points]) * n_draws, BLOCK_SIZE):
+        width = len(range(n_points)[points]) * n_draws
+        for rows in blocks(n_rows, width, BLOCK_SIZE // 4):  # near the cache's size
             yield rows, points
 
 
