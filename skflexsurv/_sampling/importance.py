@@ -32,7 +32,7 @@ class Plan(NamedTuple):
 
     least_efficiency: float  # once refits stop helping; at 0 it never gives up
     least_distance: float = 0  # see `Target.boundary_distance`
-    most_refits: int = 12
+    most_refits: int = 16
     explore: bool = False  # whether to refit even if the weights look good
 
 

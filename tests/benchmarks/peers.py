@@ -217,7 +217,7 @@ def survival_curves(options):
 def concordance(options):
     X, y = load(options, simulated, 100_000, 10)
     model = estimator("logistic").fit(X[:2000], y[:2000])
-    ours, risk = median_seconds(lambda: model.score(X, y)), -model.predict(X)
+    ours, risk = median_seconds(lambda: model.score(X, y)), -model.predict_median(X)
     theirs, (expected, *_) = timed(
         lambda: concordance_index_censored(y["event"], y["time"], risk)
     )

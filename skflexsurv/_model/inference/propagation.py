@@ -26,11 +26,11 @@ from skflexsurv._sampling.target import Normal
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._errors import ErrorDistribution
 
-_MOST_SWEEPS = 60  # a first node with many rows tied at the boundary takes 40
+_MOST_SWEEPS = 150  # on many rows, a distant node needs dozens
 _PIN = 1e10  # the relative precision of a pinned scale
 _DAMPING = 0.9  # at most
 _TOLERANCE = 0.5  # of a sweep's change, in sds; a fifth of that is usually left
-_LEAP = 4  # after a change beyond the quadrature's reach, a small one proves nothing
+_REACH = 4  # of the quadrature, in sds: the longest step that the sites can follow
 _LEAST_CURVATURE = 0.25  # the most that one sweep widens the normal
 
 
@@ -83,6 +83,8 @@ class Propagation:
         certainty = _PIN if self.pinned else 1 + posterior.n_events
         precisions.append(certainty / mean[:, :1] ** 2)
         sites = [Sites(0 * precision, precision) for precision in precisions]
+        if not self.pinned:  # the Jacobians' slope is too steep to learn sweep by sweep
+            sites[-1] = sites[-1]._replace(slope=self._power / mean[:, :1])
         curvature, axes = np.linalg.eigh(self._total(self._prior(mean), sites)[1])
         root = axes / np.sqrt(np.abs(curvature))[:, None]
         held, unknown = normal.mean[None, : self.n_held], np.full(1, np.nan)
@@ -114,7 +116,7 @@ class Propagation:
             if not np.isfinite(change + height).all():
                 break
             matter = height + change**2 >= min(floor, height.max())
-            if last < _LEAP and change[matter].max() < _TOLERANCE:
+            if last < _REACH and change[matter].max() < _TOLERANCE:
                 return state
             # All rows move at once, and can overshoot together.
             damping *= np.where((course * before).sum(axis=1) < 0, 0.6, 1.2)
@@ -140,6 +142,7 @@ class Propagation:
         root = state.root @ axes / np.sqrt(curvature)[:, None]
         standard, narrowing = np.vecmat(slope, root), np.log(curvature) / 2
         step = np.matvec(root, np.where(flat, standard.clip(-0.5, 0.5), standard))
+        step /= np.maximum(np.linalg.norm(standard, axis=1, keepdims=True) / _REACH, 1)
         step /= np.maximum(-2 * step[:, :1] / state.mean[:, :1], 1)  # keeps scale > 0
         mean = state.mean + step
         sites = [
