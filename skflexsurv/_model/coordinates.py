@@ -89,6 +89,7 @@ class Coordinates:
             if name in self._rows
         }
         self.coef_precision = self.coefficients["coef"].precision
+        self._links = {name: self._links_of(name) for name in self.coefficients}
 
     def parameters(self, points: FloatArray) -> tuple[Parameters, FloatArray]:
         """Return the model's parameters, and the log prior density of the points."""
@@ -106,10 +107,10 @@ class Coordinates:
         for name, coefficients in self.coefficients.items():
             coefs[name], log_density = coefficients(points[self._rows[name]])
             log_prior += log_density
-            inputs[-3:] += self._links(name) @ coefs[name]
+            inputs[-3:] += self._links[name] @ coefs[name]
         return coefs, inputs, log_prior
 
-    def _links(self, name: str) -> FloatArray:
+    def _links_of(self, name: str) -> FloatArray:
         """Return how coefficients enter the last three inputs of `_scalars`.
 
         They move the centre to the columns' means, and give the distance from there
@@ -167,7 +168,7 @@ class Coordinates:
             )
             log_prior += log_density + ratio - np.log(ratio) - x**2 / 2 - HALF_LOG_2PI
             log_group_sd = np.log(group_sd)
-        scalars = np.vstack([intercept, np.log(scale), cure, log_group_sd, shapes])
+        scalars = np.array([intercept, np.log(scale), cure, log_group_sd, *shapes])
         return scalars, log_prior
 
     def _given(

@@ -149,7 +149,7 @@ class LogPosterior(Coordinates):
         coordinates[: self.n_scalars] = by_input[: self.n_scalars]
         for name, coefficients in self.coefficients.items():
             own, slopes = slopes[: coefficients.size], slopes[coefficients.size :]
-            own = own / (STEP * coefficients.unit) + self._links(name).T @ by_input[-3:]
+            own = own / (STEP * coefficients.unit) + self._links[name].T @ by_input[-3:]
             rows = self._rows[name]
             coordinates[rows] = coefficients.gradient(points[rows], own, STEP, prior)
         if prior:

@@ -76,7 +76,7 @@ class QuantileMoments:
     ) -> tuple[FloatArray, FloatArray]:
         """Return the mean and the log sd, given free shapes and log odds of cure."""
         at = np.arcsinh(free / 2) * self._density + self._middle
-        at = at.clip(0, 2 * self._middle)
+        at = np.minimum(np.maximum(at, 0), 2 * self._middle)
         if self._cure:  # log((1 - π) / top), kept smoothly above 0
             excess = softplus(_SHARPNESS * (-softplus(cure) - np.log(self._top)))
             at = np.vstack([at, excess / (_SHARPNESS * self._cure_step)])

@@ -34,8 +34,10 @@ class Parameters(NamedTuple):
     @property
     def linear(self) -> FloatArray:
         """The coordinates whose products with a shard's columns are its ``z``."""
-        ones = np.ones_like(self.scale)
-        return np.vstack([ones, -self.intercept, -self.coef]) / self.scale
+        linear = np.empty((len(self.coef) + 2, len(self.scale)))
+        linear[0], linear[1], linear[2:] = -1, self.intercept, self.coef
+        linear /= -self.scale
+        return linear
 
     def take(self, draws: slice | IntArray) -> "Parameters":
         """Return some of the draws."""
