@@ -15,6 +15,8 @@ from skflexsurv.families._special import softplus
 # seen one larger block come and go. Without this line kernels run 2.5 times slower.
 np.empty(2**21)
 
+_CERTAIN = 100.0  # log odds beyond which nothing changes
+
 
 class Factor(NamedTuple):
     """Rows whose likelihood has a factor of one kind, raised to the power ``sign``."""
@@ -64,6 +66,13 @@ def log_factor(
 
         S = π + (1 - π) S₀        f = (1 - π) f₀ + h S        otherwise (1 - π) P₀
     """
+    if kind == Censoring.RIGHT and cure is not None:
+        # The cured keep S from underflowing, so it needs no logarithms on the way.
+        odds, values = np.exp(np.minimum(cure, _CERTAIN)), errors.sf(z)
+        values += odds
+        odds += 1
+        values /= odds
+        return np.log(values, out=values)
     if kind == Censoring.EXACT:
         values = errors.logpdf(z)
     elif kind == Censoring.RIGHT:
@@ -73,8 +82,6 @@ def log_factor(
     else:
         values = errors.log_interval(z, z + width[:, None] / scale)
     if cure is not None:
-        if kind == Censoring.RIGHT:
-            return softplus(values - cure) - softplus(-cure)
         values -= softplus(cure)
     if background is not None and kind == Censoring.EXACT:
         other_causes = log_factor(Censoring.RIGHT, errors, z, width, scale, cure)

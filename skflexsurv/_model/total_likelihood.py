@@ -187,21 +187,23 @@ class TotalLikelihood:
         return other
 
     def refine(self, parameters: Parameters, noise: float) -> bool:
-        """Double the groups' nodes until the log likelihood has an sd below ``noise``.
+        """Add nodes until the groups' log likelihood has an sd below ``noise``.
 
-        It must also show no bias. Returns whether there are more nodes than before.
+        It must also show no bias against twice as many. Returns whether any were added.
         """
-        first, coarse = self.group_shards[0].n_nodes, self(parameters)
-        while (n_nodes := self.group_shards[0].n_nodes) < _MOST_NODES:
+        first = n_nodes = self.group_shards[0].n_nodes
+        while n_nodes < _MOST_NODES:
             self._set_nodes(2 * n_nodes)
             fine = self(parameters)
-            error = np.nan_to_num(coarse - fine).clip(-5, 5)
+            self._set_nodes(n_nodes)
+            error = np.nan_to_num(self(parameters) - fine).clip(-5, 5)
             bias = abs(log_mean_exp(error)) - 3 * error.std() / np.sqrt(len(error))
             if error.std() < noise and bias < _QUADRATURE_BIAS:
-                self._set_nodes(n_nodes)
                 break
-            coarse = fine
-        return self.group_shards[0].n_nodes > first
+            # Bias falls very fast with the nodes, and noise from kinks does not.
+            n_nodes += n_nodes if error.std() > 2 * noise else n_nodes // 4
+            self._set_nodes(n_nodes)
+        return n_nodes > first
 
     def _set_nodes(self, n_nodes: int) -> None:
         for shard in self.group_shards:
