@@ -7,9 +7,9 @@ conditional posterior, and spaced by its sd::
 
 The rule is the trapezoid rule in t, not Gauss's. It is as accurate for smooth
 integrands, and the sinh reaches into long tails. Over a uniform ``shift`` it is
-unbiased for any integrand. So the kinks of Laplace errors, and the edges at skew ±1,
-only add noise, and the samplers stay exact (the pseudo-marginal method: Andrieu and
-Roberts, 2009).
+unbiased for any integrand that the nodes cover. So the kinks of Laplace errors, and the
+edges at skew ±1, only add noise, and the samplers stay exact (the pseudo-marginal
+method: Andrieu and Roberts, 2009).
 
 Arrays are (groups, nodes, draws).
 """

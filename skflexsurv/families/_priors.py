@@ -14,9 +14,8 @@ from skflexsurv.families._special import HALF_LOG_2PI, softplus
 
 CV_PRIORS = ("pareto", "truncated_exponential")
 
-DIFFUSE_SHAPE = (
-    0.01  # of the gamma prior that Vallejos and Steel put on a Weibull shape
-)
+# Of the gamma prior that Vallejos and Steel put on a Weibull shape.
+DIFFUSE_SHAPE = 0.01
 MAX_SKEW = 1 - 1e-12
 _BELOW_ONE = 1 - 1e-16
 

@@ -104,3 +104,14 @@ def test_bad_arguments_are_named(method, argument, value):
     model = BayesianTwoPieceAFT(random_state=0).fit(*simulate("right"))
     with pytest.raises(ValueError, match=f"{argument} must be"):
         getattr(model, method)(**{argument: value})
+
+
+@pytest.mark.parametrize("n_draws", [10, 39, 49])
+def test_the_table_is_labelled_and_complete_with_few_draws(n_draws):
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    model = BayesianTwoPieceAFT(n_draws=n_draws, random_state=0)
+    table = model.fit(X[:, :1], np.exp(X[:, 1])).summary(level=0.9)
+    assert table.columns.name == "90% HPD"
+    assert model.summary(interval="equal_tailed").columns.name == "95% equal-tailed"
+    assert np.isfinite(table[["ess_bulk", "ess_tail", "r_hat"]]).all(axis=None)
+    assert table.loc["x0", "p_positive"] == np.mean(model.posterior_["coef"] > 0)

@@ -25,9 +25,8 @@ from skflexsurv._sampling.laplace import approximate
 _MOST_ROUNDS = 8
 _FURTHEST = 3.0  # the factor by which one round may move the sd
 _SETTLED = 1.25  # a round that moves it by less than this factor is the last
-_LEAST_INFORMATION = (
-    0.02  # over the prior's; below that it is the approximation's error
-)
+# Over the prior's; below that it is the approximation's error.
+_LEAST_INFORMATION = 0.02
 
 
 @np.errstate(all="ignore")
