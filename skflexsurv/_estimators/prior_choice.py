@@ -49,8 +49,7 @@ class PriorChoice:
         if self.coef_prior not in ("auto", "flat"):
             return self._use_proper_prior()
         design = self._design("coef", flat=True)
-        problem = self._problem(design, self._flat_model(design), None)
-        outcome = self._prove(problem)
+        outcome = self._prove(design)
         if isinstance(outcome, Propriety):
             n_columns = int(np.sum(design.whitened & ~design.aliased))
             if self.coef_prior == "auto" and self._is_crowded(n_columns):
@@ -58,6 +57,7 @@ class PriorChoice:
                     f"there are fewer than {defaults.EVENTS_PER_COLUMN} events for "
                     f"each column ({self._n_events:.4g} for {n_columns})"
                 )
+            problem = self._problem(design, self._flat_model(design), None)
             try:
                 return self.draw(problem), outcome
             except ImproperPosteriorError:
@@ -168,8 +168,7 @@ class PriorChoice:
             return replace(model, scale_prior=defaults.diffuse_shape_prior(spread))  # type: ignore[type-var]
         return model
 
-    def _prove(self, problem: Problem) -> Propriety | Obstacle:
-        design = problem.design
+    def _prove(self, design: Design) -> Propriety | Obstacle:
         if self._is_placed_by_priors and design.aliased[design.whitened].all():
             return Propriety("given", "every prior is proper")
         if self.observations.background_hazard is not None:

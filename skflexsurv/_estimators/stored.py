@@ -34,6 +34,10 @@ _PUBLIC = (
 )
 
 
+def _is_fitted_attribute(name: str) -> bool:
+    return name.endswith("_") or name in ("_cache", *_PRIVATE.values())
+
+
 def _checksums(problem: Problem) -> FloatArray:
     """Return one irregularly weighted sum for X, and one for y.
 
@@ -73,7 +77,7 @@ class StorageMixin:
     def _forget(self) -> None:
         """Delete all that `fit` has set."""
         for name in list(vars(self)):
-            if name.endswith("_") or name in ("_cache", *_PRIVATE.values()):
+            if _is_fitted_attribute(name):
                 delattr(self, name)
 
     def _checked_fit(self, rows: bool = True) -> Fit:
@@ -127,8 +131,7 @@ class StorageMixin:
         state = {
             name: value
             for name, value in own.items()
-            if name in _PUBLIC
-            or not (name.endswith("_") or name in ("_cache", *_PRIVATE.values()))
+            if name in _PUBLIC or not _is_fitted_attribute(name)
         }
         state["priors"] = to_state(own["priors"])
         if "_fit" in own:

@@ -20,10 +20,9 @@ from skflexsurv._model.shards import (
     Steps,
 )
 from skflexsurv._typing import FloatArray, IntArray
-from skflexsurv.families._errors import ErrorDistribution
+from skflexsurv.families._errors import INFORMATION_PER_EVENT, ErrorDistribution
 
 _FEWEST_DRAWS = 16  # in a tile: they are NumPy's inner loop here
-_INFORMATION_PER_EVENT = 0.5  # about a location, at scale 1: the families have 1/3 to 1
 
 
 class _Part(NamedTuple):
@@ -134,7 +133,7 @@ class GroupShard:
         for part, (z, scale, _) in zip(self._parts, rows, strict=True):
             if part.shard.kind != Censoring.RIGHT:
                 residual += part.total @ (z * scale).T
-        each = _INFORMATION_PER_EVENT / draws.scale**2
+        each = INFORMATION_PER_EVENT / draws.scale**2
         precision = each * self._n_events + _sd(draws) ** -2
         return Conditional(each * residual[:, None] / precision, precision**-0.5)
 

@@ -14,6 +14,7 @@ from skflexsurv._typing import FloatArray
 from skflexsurv.families._priors import ScalePrior
 from skflexsurv.families._user_prior import UserPrior
 
+INFORMATION_PER_EVENT = 0.5  # about a location, at scale 1: the families have 1/3 to 1
 UNDERFLOW = 1e-290  # a probability below this may have lost digits
 
 

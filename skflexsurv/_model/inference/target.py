@@ -12,11 +12,11 @@ from skflexsurv._sampling.target import Grid, Normal, Objective, Target, differe
 from skflexsurv._sampling.transport.spline import weighted_quantiles
 from skflexsurv._typing import FloatArray
 from skflexsurv.exceptions import ImproperPosteriorError
+from skflexsurv.families._errors import INFORMATION_PER_EVENT
 
 _GROUPED_COST = 25  # of a row, with its quadrature nodes and the search for them
 _COLLAPSED = 1e-5  # of the scale at the posterior's centre
 _MISFIT = 3  # in log scale; beyond this the unit spoils steps and first guesses
-_INFORMATION_PER_EVENT = 0.5  # about a location, at scale 1: the families have 1/3 to 1
 _VAGUE = 0.2  # an sd of the log spread at which 1 / scale is no longer near normal
 _MAY_VANISH = 0.06  # an sd from which the data may allow no cure, or no group effects
 _WEAK = 0.5  # an sd of a row's location, in scales, over which its factor bends
@@ -91,7 +91,7 @@ class PosteriorTarget(Target):
         variants[moved, np.arange(len(moved)) + 1] += STEP
         parameters, _ = posterior.parameters(variants.reshape(len(points), -1))
         width = parameters.scale * self._model.location_width(parameters.shapes)
-        information = _INFORMATION_PER_EVENT * self.n_events
+        information = INFORMATION_PER_EVENT * self.n_events
         precision = information * (posterior.unit / width) ** 2
         precision = precision + np.append(posterior.coef_precision, 0.0)[:, None]
         volume = -0.5 * np.log(precision + 1e-300).sum(axis=0)
