@@ -42,19 +42,21 @@ class ConditionalMap:
 
         1. Regress the values on f, both over the width, for the shift. Call what is
            left r.
-        2. Regress ``log |r|`` on f, for the log width. Then repeat both, or the noise
-           of a funnel's mouth would move its neck.
+        2. Regress ``log |r| / (1 - leverage)`` on f, for the log width. That is the
+           leave-one-out residual: a heavy point in a tail is fitted exactly, and would
+           pinch the map shut there. Then repeat both, or the noise of a funnel's mouth
+           would move its neck.
         3. Factor the covariance of r over the width, and fit splines to its margins.
         """
         size, features, width = len(values), _features(given, knots), np.ones(1)
         for _ in range(2):
-            shift = _regress(values / width, features / width, weight, ess)
+            shift, leverage = _regress(values / width, features / width, weight, ess)
             residual = values - shift @ features
-            squares = (residual**2).sum(axis=0)
+            squares = (residual**2).sum(axis=0) / (1 - leverage) ** 2
             floor = 0.05 / size * (squares / width**2) @ weight * width**2  # tames logs
             log_radius = np.log(squares + floor + 1e-300)[None] / 2
             log_radius -= log_radius @ weight
-            (log_width,) = _regress(log_radius, features, weight, ess)
+            (log_width,), _ = _regress(log_radius, features, weight, ess)
             width = np.exp(log_width @ features)
         residual /= width
 
@@ -127,17 +129,23 @@ def _ramps(given: FloatArray, knots: FloatArray) -> tuple[FloatArray, FloatArray
 
 def _regress(
     y: FloatArray, x: FloatArray, weight: FloatArray, ess: float
-) -> FloatArray:
-    """Return the coefficients of the rows of y, shrunk by each orthonormal feature."""
+) -> tuple[FloatArray, FloatArray]:
+    """Return the coefficients of the rows of y, and the points' leverages.
+
+    Each orthonormal feature φ is shrunk by its own noise, ``Σ w² φ²`` residual
+    variances, which is large if it rests on a few heavy points.
+    """
     gram = (x * weight) @ x.T
     ridge = _RIDGE / ess * (np.arange(len(gram)) > 0) + 1e-9 * gram.diagonal()
     to_orthonormal = np.linalg.inv(np.linalg.cholesky(gram + np.diag(ridge)))
-    coef = to_orthonormal @ (x * weight) @ y.T
+    orthonormal = to_orthonormal @ x
+    coef, squares = orthonormal * weight @ y.T, orthonormal**2 * weight
     variance = max((y**2).sum(axis=0) @ weight - (coef**2).sum(), 0)
-    return _shrunk(coef, variance / ess).T @ to_orthonormal
+    noise = variance * (squares @ weight)[:, None] / (ess * weight @ weight)
+    return _shrunk(coef, noise).T @ to_orthonormal, squares.sum(axis=0).clip(0, 0.9)
 
 
-def _shrunk(estimate: FloatArray, noise: float) -> FloatArray:
+def _shrunk(estimate: FloatArray, noise: FloatArray | float) -> FloatArray:
     """Multiply each row by ``max(1 - noise / |row|², 0)``, as James and Stein do."""
     energy = (estimate**2).sum(axis=-1, keepdims=True)
     return estimate * (1 - noise / np.maximum(energy, noise + 1e-300))
