@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 
 from skflexsurv._assessment.passes import ByVariance, row_statistics, tiles
-from skflexsurv._blocks import log_mean_exp
 from skflexsurv._data.observations import Censoring, Observations
+from skflexsurv._logs import log_mean_exp
 from skflexsurv._model.draws import Draws
 from skflexsurv._model.problem import Fit
 from skflexsurv._typing import FloatArray

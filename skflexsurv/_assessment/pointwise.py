@@ -12,8 +12,8 @@ from skflexsurv._assessment.passes import (
     tiles,
 )
 from skflexsurv._assessment.within_groups import given_the_others
-from skflexsurv._blocks import log_mean_exp
 from skflexsurv._data.observations import Observations
+from skflexsurv._logs import log_mean_exp
 from skflexsurv._model.draws import Draws
 from skflexsurv._model.problem import Fit
 from skflexsurv._sampling import diagnostics

@@ -17,8 +17,8 @@ from skflexsurv._assessment.passes import (
     row_statistics,
     tiles,
 )
-from skflexsurv._blocks import log_mean_exp
 from skflexsurv._data.observations import Censoring, Observations
+from skflexsurv._logs import log_mean_exp
 from skflexsurv._model.draws import Draws
 from skflexsurv._model.problem import Fit
 from skflexsurv._typing import FloatArray

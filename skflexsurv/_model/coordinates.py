@@ -16,6 +16,7 @@ axes (see `Coefficients`).
 import numpy as np
 from scipy import special
 
+from skflexsurv._logs import softplus
 from skflexsurv._model.coefficients import Coefficients
 from skflexsurv._model.draws import Draws, GroupEffects, LinearPredictor
 from skflexsurv._model.problem import Problem
@@ -23,7 +24,7 @@ from skflexsurv._model.quantiles import QuantileMoments, observed_range
 from skflexsurv._model.shards import Parameters
 from skflexsurv._sampling.target import Block
 from skflexsurv._typing import FloatArray
-from skflexsurv.families._special import HALF_LOG_2PI, softplus
+from skflexsurv.families._special import log_normal_density
 
 
 class Coordinates:
@@ -149,7 +150,7 @@ class Coordinates:
             log_prior += log_density
         elif (prior := problem.location_prior) is not None:
             away = (intercept + self.offset - prior.intercept_mean) / prior.intercept_sd
-            log_prior -= 0.5 * away**2 + np.log(prior.intercept_sd) + HALF_LOG_2PI
+            log_prior += log_normal_density(away) - np.log(prior.intercept_sd)
         if problem.location_prior is None:
             log_prior += problem.design.log_volume
 
@@ -166,7 +167,7 @@ class Coordinates:
             group_sd, log_density = priors["group_sd"].constrain(
                 np.log(self.unit * ratio)
             )
-            log_prior += log_density + ratio - np.log(ratio) - x**2 / 2 - HALF_LOG_2PI
+            log_prior += log_density + ratio - np.log(ratio) + log_normal_density(x)
             log_group_sd = np.log(group_sd)
         scalars = np.array([intercept, np.log(scale), cure, log_group_sd, *shapes])
         return scalars, log_prior

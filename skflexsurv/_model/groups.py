@@ -1,8 +1,8 @@
 """The log likelihood of a block of whole groups, with their effects integrated out."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +13,6 @@ from skflexsurv._model import quadrature
 from skflexsurv._model.likelihood import log_factor
 from skflexsurv._model.quadrature import Conditional, Integral
 from skflexsurv._model.shards import (
-    LARGE_TILE,
     Parameters,
     Shard,
     Standardised,
@@ -22,7 +21,9 @@ from skflexsurv._model.shards import (
 from skflexsurv._typing import FloatArray, IntArray
 from skflexsurv.families._errors import INFORMATION_PER_EVENT, ErrorDistribution
 
+_TILE_BYTES = 2**21  # past the cache's size, since a tile takes some fifty calls
 _FEWEST_DRAWS = 16  # in a tile: they are NumPy's inner loop here
+_TRIAL_DRAWS = 9  # whose median resists the samplers' wildest proposals
 
 
 class _Part(NamedTuple):
@@ -37,13 +38,16 @@ class _Part(NamedTuple):
     ) -> FloatArray:
         """Return the log factors at each node, as (rows, nodes, draws)."""
         shard = self.shard
-        z, scale, cure = (v if v is None else v.T[:, None] for v in rows)
-        shifted = effects.take(self.group, axis=0)
-        shifted *= -1 / scale  # type: ignore[operator]
-        shifted += np.ascontiguousarray(z)
+        z, scale = rows.z.T[:, None], rows.scale.T[:, None]
+        cure = None if rows.cure is None else rows.cure.T[:, None]
+        if len(scale) == 1:  # the groups are fewer than the rows
+            shifted = (effects / scale).take(self.group, axis=0)
+        else:
+            shifted = effects.take(self.group, axis=0) / scale
+        np.subtract(np.ascontiguousarray(z), shifted, out=shifted)
         width, background = shard.width[:, None], shard.background
         background = None if background is None else background[:, None]
-        return log_factor(shard.kind, errors, shifted, width, scale, cure, background)  # type: ignore[arg-type]
+        return log_factor(shard.kind, errors, shifted, width, scale, cure, background)
 
 
 class _Tile(NamedTuple):
@@ -51,17 +55,36 @@ class _Tile(NamedTuple):
 
     parts: list[_Part]
     parameters: Parameters
+    sd: FloatArray
     rows: list[Standardised]
+
+    @classmethod
+    def of(cls, parts: list[_Part], draws: Parameters) -> "_Tile":
+        assert draws.group_sd is not None
+        rows = [part.shard.standardise(draws) for part in parts]
+        return cls(parts, draws, draws.group_sd, rows)
 
     def log_likelihood(self, effects: FloatArray, draws: IntArray) -> FloatArray:
         """Return each group's log likelihood, given effects (groups, nodes, draws)."""
         errors = self.parts[0].shard.model.errors(self.parameters.shapes[:, draws])
-        result = np.zeros((len(effects), effects[0].size))
+        result = np.zeros((len(effects), effects[0].size), effects.dtype)
         for part, rows in zip(self.parts, self.rows, strict=True):
-            some = Standardised._make(v if v is None else v[draws] for v in rows)
-            values = part.log_factors(errors, some, effects)
+            if len(draws) < len(self.sd):
+                rows = Standardised._make(v if v is None else v[draws] for v in rows)
+            values = part.log_factors(errors, rows, effects)
             result += part.total @ values.reshape(len(values), -1)
         return result.reshape(effects.shape)
+
+    def guess(self) -> Conditional:
+        """Return the conditionals for normal errors, from the events alone."""
+        residual = count = np.zeros((self.parts[0].total.shape[0], 1), self.sd.dtype)
+        for part, (z, scale, _) in zip(self.parts, self.rows, strict=True):
+            if part.shard.kind != Censoring.RIGHT:
+                residual = residual + part.total @ (z * scale).T
+                count = count + part.total @ np.ones((z.shape[1], 1), z.dtype)
+        each = INFORMATION_PER_EVENT / self.parameters.scale**2
+        variance = 1 / (each * count[:, None] + 1 / self.sd**2)
+        return Conditional(each * residual[:, None] * variance, np.sqrt(variance))
 
 
 class GroupShard:
@@ -80,17 +103,24 @@ class GroupShard:
         self, codes: IntArray, shards: Sequence[tuple[Shard, IntArray]], n_nodes: int
     ) -> None:
         self.codes, self.n_nodes, self._parts = codes, n_nodes, []
-        self._n_events = np.zeros((len(codes), 1, 1))
         for shard, own in shards:
             group, rows = np.searchsorted(codes, own), np.arange(len(own))
             shape = len(codes), len(rows)
             total = sparse.csr_array((shard.weight, (group, rows)), shape)
             self._parts.append(_Part(shard, group, total))
-            if shard.kind != Censoring.RIGHT:
-                self._n_events[:, 0, 0] += total.sum(axis=1)
 
     def __len__(self) -> int:
         return sum(len(part.shard) for part in self._parts)
+
+    def in_single_precision(self) -> Self | None:
+        """Return a copy in float32, unless intervals or delayed entry subtract."""
+        other = copy(self)
+        other._parts = []
+        for shard, group, total in self._parts:
+            if shard.weight[0] < 0 or not (single := shard.in_single_precision()):
+                return None
+            other._parts.append(_Part(single, group, total.astype(np.float32)))
+        return other
 
     def _integrals(
         self,
@@ -100,54 +130,37 @@ class GroupShard:
     ) -> Iterator[tuple[slice, _Tile, Integral]]:
         """Yield tiles of draws with their integrals, at fixed shifts or random ones.
 
-        A guess at the conditionals is corrected by how it missed in an earlier tile.
-        Across a narrow posterior that is enough, and the search is then skipped.
+        The guess at each conditional is corrected by how it misses under a few of the
+        draws. Under most of the others, that spares the search.
         """
-        width = len(self) * self.n_nodes * variants
-        size = max(LARGE_TILE, _FEWEST_DRAWS * width // variants)
-        miss, stretch, trusted = np.zeros((1, 1, 1)), np.ones((1, 1, 1)), False
-        for draws in blocks(len(parameters.scale), width, size):
-            some = parameters.take(draws)
-            rows = [part.shard.standardise(some) for part in self._parts]
-            tile, sd = _Tile(self._parts, some, rows), _sd(some)
-            shift = quadrature.shifts(self.codes, some.scale, sd)
-            shift = shift if rng is None else rng.random(shift.shape)
-            integrate = partial(
-                quadrature.integrate, tile.log_likelihood, sd, shift, self.n_nodes
-            )
-            centre, spread = self._guess(some, rows)
-            start = Conditional(centre + spread * miss, spread * stretch)
-            if not (trusted and (result := integrate(start)).is_covered):
-                found = quadrature.locate(tile.log_likelihood, start, sd)
-                result, trusted = integrate(found), found.is_near(start)
-                errors_of_guess = (
-                    np.array([found.centre - centre, found.width]) / spread
-                )
-                typical = np.median(errors_of_guess[..., :9], axis=3, keepdims=True)
-                miss, stretch = np.nan_to_num(typical, nan=1)
-            yield draws, tile, result
+        trial = _Tile.of(self._parts, parameters.take(slice(_TRIAL_DRAWS)))
+        guess, every = trial.guess(), np.arange(len(trial.sd))
+        found = quadrature.locate(trial.log_likelihood, guess, trial.sd, every)
+        errors = np.array([found.centre - guess.centre, found.width]) / guess.width
+        miss, stretch = np.nan_to_num(np.median(errors, axis=3, keepdims=True), nan=1)
 
-    def _guess(self, draws: Parameters, rows: list[Standardised]) -> Conditional:
-        """Return the conditionals for normal errors, from the events alone."""
-        residual = np.zeros((len(self.codes), len(draws.scale)))
-        for part, (z, scale, _) in zip(self._parts, rows, strict=True):
-            if part.shard.kind != Censoring.RIGHT:
-                residual += part.total @ (z * scale).T
-        each = INFORMATION_PER_EVENT / draws.scale**2
-        precision = each * self._n_events + _sd(draws) ** -2
-        return Conditional(each * residual[:, None] / precision, precision**-0.5)
+        width = len(self) * self.n_nodes * variants
+        size = max(_TILE_BYTES // miss.itemsize, _FEWEST_DRAWS * width // variants)
+        for draws in blocks(len(parameters.scale), width, size):
+            tile = _Tile.of(self._parts, parameters.take(draws))
+            shift = quadrature.shifts(self.codes, tile.parameters.scale, tile.sd)
+            shift = shift if rng is None else rng.random(shift.shape)
+            centre, spread = tile.guess()
+            guess = Conditional(centre + spread * miss, spread * stretch)
+            arguments = tile.log_likelihood, guess, tile.sd, shift, self.n_nodes
+            yield draws, tile, quadrature.integrate(*arguments)
 
     def total(self, parameters: Parameters) -> FloatArray:
         """Return the sum of the groups' log likelihoods, for each draw."""
         total = np.empty(len(parameters.scale))
         for draws, _, integral in self._integrals(parameters):
-            total[draws] = integral.log_likelihood.sum(axis=0)
+            total[draws] = integral.log_likelihood.sum(axis=0, dtype=float)
         return total
 
     def differences(self, parameters: Parameters, steps: Steps) -> FloatArray:
         """As `Shard.differences`: a small change is its mean over the nodes."""
         variants, results = len(steps.intercept), []
-        for draws, tile, integral in self._integrals(parameters, variants):
+        for draws, tile, integral in self._integrals(parameters, variants=variants):
             log_likelihood, effects, shares = integral
             own, result = steps.take(draws), np.zeros(())
             errors = own.errors(self._parts[0].shard.model, tile.parameters.shapes)
@@ -159,7 +172,7 @@ class GroupShard:
                 change = np.einsum("rkvd,rkd->vdr", change, shares[part.group])
                 result = result + part.shard.sum_differences(change, own)
             result[0] = log_likelihood.sum(axis=0)
-            squares = (shares * effects**2).sum(axis=(0, 1)) / _sd(tile.parameters) ** 2
+            squares = (shares * effects**2).sum(axis=(0, 1)) / tile.sd**2
             result[:variants] += own.log_group_sd * (squares - len(self.codes))
             results.append(result)
         return np.hstack(results)
@@ -168,13 +181,11 @@ class GroupShard:
         """Draw each effect as one node, chosen by its share, at a random shift."""
         rng = np.random.default_rng([seed, self.codes[0]])
         result = np.empty((len(self.codes), len(parameters.scale)))
-        for draws, _, (_, effects, shares) in self._integrals(parameters, rng=rng):
-            level = rng.random(shares[:, :1].shape)
-            chosen = (shares[:, :-1].cumsum(axis=1) < level).sum(axis=1, keepdims=True)
-            result[:, draws] = np.take_along_axis(effects, chosen, axis=1)[:, 0]
+        for draws, _, integral in self._integrals(parameters, rng=rng):
+            log_likelihood, effects, shares = integral
+            level, chosen = rng.random(log_likelihood.shape), effects[:, 0]
+            for node in range(1, self.n_nodes):
+                level -= shares[:, node - 1]
+                chosen = np.where(level > 0, effects[:, node], chosen)
+            result[:, draws] = chosen + 0 * log_likelihood  # NaN after an overflow
         return result
-
-
-def _sd(parameters: Parameters) -> FloatArray:
-    assert parameters.group_sd is not None
-    return parameters.group_sd

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from skflexsurv._data.observations import Censoring, Observations
+from skflexsurv._logs import log_add_exp, softplus
 from skflexsurv._model.draws import Draws
 from skflexsurv._typing import BoolArray, FloatArray, IntArray
 from skflexsurv.families._errors import ErrorDistribution
-from skflexsurv.families._special import softplus
 
 # glibc hands freed tiles back to the system, and faults them in again, until it has
 # seen one larger block come and go. Without this line kernels run 2.5 times slower.
@@ -86,7 +86,7 @@ def log_factor(
     if background is not None and kind == Censoring.EXACT:
         other_causes = log_factor(Censoring.RIGHT, errors, z, width, scale, cure)
         other_causes += np.log(background[:, None] * scale)
-        values = np.logaddexp(values, other_causes)
+        values = log_add_exp(values, other_causes)
     return values
 
 

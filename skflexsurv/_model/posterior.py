@@ -114,10 +114,10 @@ class LogPosterior(Coordinates):
         )
         return other
 
-    def __call__(self, points: FloatArray) -> FloatArray:
+    def __call__(self, points: FloatArray, single: bool = False) -> FloatArray:
         """Return the log density of each point; ``-inf`` where it is undefined."""
         parameters, log_prior = self.parameters(points)
-        value = self.likelihood(parameters) + log_prior
+        value = self.likelihood(parameters, single) + log_prior
         return np.where(np.isfinite(value), value, -np.inf)
 
     def with_gradient(

@@ -14,13 +14,13 @@ method: Andrieu and Roberts, 2009).
 Arrays are (groups, nodes, draws).
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from skflexsurv._typing import FloatArray, IntArray
-from skflexsurv.families._special import HALF_LOG_2PI
 
 # Of each group, given its effects under some of the draws.
 LogLikelihood = Callable[[FloatArray, IntArray], FloatArray]
@@ -29,8 +29,8 @@ _SPACING = 1.3  # of the search's points, in widths: enough for a normal's mean 
 _POINTS = _SPACING * np.arange(-2.0, 3)[:, None]
 _MOST_STEPS = 40
 _SETTLED = 0.55  # a width that shrinks below this share was too coarse to measure
-# A normal that eight nodes are placed on has at most 0.3% and 37%.
-_OUTER_SHARE, _LARGEST_SHARE = 0.03, 0.6
+# A normal that eight nodes are placed on has at most 0.1% and 37%.
+_OUTER_SHARE, _LARGEST_SHARE = 0.06, 0.6
 
 
 class Conditional(NamedTuple):
@@ -39,10 +39,9 @@ class Conditional(NamedTuple):
     centre: FloatArray  # (groups, 1, draws)
     width: FloatArray
 
-    def is_near(self, other: "Conditional") -> bool:
-        """Whether nodes placed by the other would have served as well."""
-        distance = np.abs(self.centre - other.centre) / self.width
-        return bool((distance + 2 * np.abs(np.log(self.width / other.width)) < 1).all())
+    def take(self, draws: IntArray) -> "Conditional":
+        """Return those under some of the draws."""
+        return Conditional(self.centre[..., draws], self.width[..., draws])
 
 
 class Integral(NamedTuple):
@@ -52,41 +51,33 @@ class Integral(NamedTuple):
     effects: FloatArray
     shares: FloatArray
 
-    @property
-    def is_covered(self) -> bool:
-        """Whether the mass lies within the nodes, and on more than one of them."""
-        outer = self.shares[:, [0, -1]].max()
-        return bool(outer < _OUTER_SHARE and self.shares.max() < _LARGEST_SHARE)
-
 
 def locate(
-    log_likelihood: LogLikelihood, start: Conditional, sd: FloatArray
+    log_likelihood: LogLikelihood, start: Conditional, sd: FloatArray, draws: IntArray
 ) -> Conditional:
-    """Find every group's conditional posterior, for every draw at once.
+    """Find every group's conditional posterior, under all of ``draws`` at once.
 
     Five points widen until no outer one holds most of the mass, and then narrow on
     their weighted mean. Unlike Newton's method, that cannot be thrown by an edge.
     """
-    found = Conditional(*(np.array(part) for part in start))
-    (centre, width), draws = start, np.arange(len(sd))
-    settled = np.full(centre.shape, False)
+    found, left = start.take(draws), np.arange(len(draws))
+    settled, points = np.full(found.centre.shape, False), _POINTS.astype(sd.dtype)
     for _ in range(_MOST_STEPS):
-        effects = centre + width * _POINTS
-        values = log_likelihood(effects, draws) - 0.5 * (effects / sd[draws]) ** 2
-        shares = normalise(np.fmax(values, -1e300))[1]
-        mean = (shares * _POINTS).sum(axis=1, keepdims=True)
-        variance = (shares * _POINTS**2).sum(axis=1, keepdims=True) - mean**2
+        (centre, width), some = found.take(left), draws[left]
+        effects = centre + width * points
+        values = log_likelihood(effects, some) - 0.5 * (effects / sd[some]) ** 2
+        shares = normalise(np.fmax(values, np.finfo(sd.dtype).min))[1]
+        mean = (shares * points).sum(axis=1, keepdims=True)
+        variance = (shares * points**2).sum(axis=1, keepdims=True) - mean**2
         ratio = np.sqrt(variance + (_SPACING / 3) ** 2)
         outside = np.maximum(shares[:, :1], shares[:, -1:]) > 0.5
-        centre = centre + width * np.where(settled, 0, mean)
-        width = width * np.where(settled, 1, np.where(outside, 2, ratio))
+        found.centre[..., left] += width * np.where(settled, 0, mean)
+        found.width[..., left] *= np.where(settled, 1, np.where(outside, 2, ratio))
         settled = settled | (~outside & (ratio > _SETTLED))
-        found.centre[..., draws], found.width[..., draws] = centre, width
-        left = ~settled.all(axis=(0, 1))
-        if not left.any():
+        unsettled = ~settled.all(axis=(0, 1))
+        if not unsettled.any():
             break
-        centre, width = centre[..., left], width[..., left]
-        settled, draws = settled[..., left], draws[left]
+        settled, left = settled[..., unsettled], left[unsettled]
     return found
 
 
@@ -95,7 +86,7 @@ def nodes(
     sd: FloatArray,
     shift: FloatArray,
     n_nodes: int,
-    stretch: float = 3.0,
+    stretch: float = 2.2,
 ) -> tuple[FloatArray, FloatArray]:
     """Return effects, and log weights that include their normal density.
 
@@ -103,39 +94,63 @@ def nodes(
     the a above, reach further.
     """
     h = 4 * n_nodes**-0.7
-    t = (np.arange(n_nodes)[:, None] - n_nodes / 2 + shift) * (h / stretch)
-    effects = conditional.width * (stretch * np.sinh(t))
+    steps = np.arange(n_nodes, dtype=sd.dtype)[:, None] - n_nodes / 2
+    # The exponentials in sinh and cosh factor into a node's part and a shift's.
+    node, shifted = (
+        np.exp(steps * (h / stretch)),
+        np.exp(shift * (h / stretch), dtype=sd.dtype),
+    )
+    length = conditional.width * (stretch / 2)
+    up, down = node * (length * shifted), 1 / node * (length / shifted)
+    effects = up - down
     effects += conditional.centre
-    log_weight = np.square(effects)
-    log_weight *= -0.5 / sd**2
-    log_weight += np.log(conditional.width * (h / sd)) - HALF_LOG_2PI
-    log_weight += np.log(np.cosh(t))
-    return effects, log_weight
+    up += down
+    up *= h / stretch / math.sqrt(2 * math.pi) / sd
+    np.multiply(effects, math.sqrt(0.5) / sd, out=down)
+    return effects, np.subtract(np.log(up, out=up), np.square(down, out=down), out=up)
 
 
 def integrate(
     log_likelihood: LogLikelihood,
+    guess: Conditional,
     sd: FloatArray,
     shift: FloatArray,
     n_nodes: int,
-    conditional: Conditional,
 ) -> Integral:
-    """Integrate every group's likelihood over its effect."""
-    effects, terms = nodes(conditional, sd, shift, n_nodes)
-    total, shares = normalise(terms + log_likelihood(effects, np.arange(len(sd))))
-    return Integral(total, effects, shares)
+    """Integrate every group's likelihood over its effect.
+
+    Under a draw for which the ``guess`` leaves some group's mass at the outer nodes, or
+    on one node, the conditionals are located and the integrals taken again.
+    """
+
+    def at(conditional: Conditional, draws: IntArray) -> Integral:
+        effects, terms = nodes(conditional, sd[draws], shift[..., draws], n_nodes)
+        terms += log_likelihood(effects, draws)
+        total, shares = normalise(terms)
+        return Integral(total, effects, shares)
+
+    result = at(guess, np.arange(len(sd)))
+    peaks = result.shares.max(axis=0)
+    covered = (peaks[[0, -1]] < _OUTER_SHARE).all(0) & (peaks < _LARGEST_SHARE).all(0)
+    if len(missed := np.flatnonzero(~covered)):
+        again = at(locate(log_likelihood, guess, sd, missed), missed)
+        for values, part in zip(result, again, strict=True):
+            values[..., missed] = part
+    return result
 
 
 def shifts(groups: IntArray, scale: FloatArray, sd: FloatArray) -> FloatArray:
     """Return shifts that act as independent uniforms, yet are fixed by the draw."""
-    key = 1e6 * np.log(scale * sd)
-    return (np.sqrt(groups + 1.5)[:, None, None] * key) % 1
+    key = 1e6 * np.log(scale * sd, dtype=float)
+    product = np.sqrt(groups + 1.5)[:, None, None] * key
+    return product - np.floor(product)
 
 
 def normalise(log_terms: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Return the log of the sum over the nodes, and each node's share of it."""
     peak = log_terms.max(axis=1, keepdims=True)
-    shares = np.exp(log_terms - peak)
+    shares = log_terms - peak
+    np.exp(shares, out=shares)
     total = shares.sum(axis=1, keepdims=True)
-    shares /= total
+    shares *= 1 / total
     return (peak + np.log(total))[:, 0], shares

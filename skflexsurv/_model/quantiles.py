@@ -15,9 +15,9 @@ import numpy as np
 from scipy import ndimage
 
 from skflexsurv._data.observations import Censoring, Observations
+from skflexsurv._logs import softplus
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._errors import ErrorModel
-from skflexsurv.families._special import softplus
 
 _N_LEVELS = 8
 # Knots are even in asinh(free / 2). The first shape parameter matters most.

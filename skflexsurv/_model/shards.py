@@ -3,9 +3,9 @@
 Arrays here are (draws, rows), so that NumPy's inner loops run along the rows.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class Parameters(NamedTuple):
     @property
     def linear(self) -> FloatArray:
         """The coordinates whose products with a shard's columns are its ``z``."""
-        linear = np.empty((len(self.coef) + 2, len(self.scale)))
+        linear = np.empty((len(self.coef) + 2, len(self.scale)), self.scale.dtype)
         linear[0], linear[1], linear[2:] = -1, self.intercept, self.coef
         linear /= -self.scale
         return linear
@@ -42,6 +42,10 @@ class Parameters(NamedTuple):
     def take(self, draws: slice | IntArray) -> "Parameters":
         """Return some of the draws."""
         return Parameters._make(None if v is None else v[..., draws] for v in self)
+
+    def astype(self, dtype: type) -> "Parameters":
+        """Return the draws in another precision."""
+        return Parameters._make(None if v is None else v.astype(dtype) for v in self)
 
 
 class Steps(NamedTuple):
@@ -109,9 +113,19 @@ class Shard:
         """The fields that have a value for each row."""
         return {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray)}
 
+    def transform(self, function: Callable[[FloatArray], Any]) -> Self:
+        """Apply a function to each of the `arrays`."""
+        return replace(self, **{k: function(v) for k, v in self.arrays.items()})
+
     def take(self, rows: IntArray | slice) -> Self:
         """Return a copy of some of the rows."""
-        return replace(self, **{k: v[..., rows].copy() for k, v in self.arrays.items()})  # type: ignore[arg-type]
+        return self.transform(lambda values: values[..., rows].copy())
+
+    def in_single_precision(self) -> Self | None:
+        """Return a copy in float32, unless the factors are differences."""
+        if self.kind == Censoring.INTERVAL:
+            return None
+        return self.transform(np.float32)
 
     def standardise(self, draws: Parameters, rows: slice = slice(None)) -> Standardised:
         """Return the standardised bounds, the scales and the log odds of cure."""
@@ -124,7 +138,8 @@ class Shard:
         cure = None if draws.cure_intercept is None else draws.cure_intercept[:, None]
         if cure is not None and draws.cure_coef is not None:
             assert self.cure_columns is not None
-            cure = cure + draws.cure_coef.T @ self.cure_columns[:, rows]
+            offsets = draws.cure_coef.T @ self.cure_columns[:, rows]
+            cure = np.add(offsets, cure, out=offsets)
         return Standardised(z, scale, cure)
 
     def log_factors(
@@ -147,6 +162,7 @@ class Shard:
     ) -> Iterator[tuple[slice, list[slice]]]:
         n_rows = len(self)
         tile = (LARGE_TILE if n_rows > SHARD_ROWS / 2 else TILE_SIZE) // variants
+        tile *= 8 // self.weight.itemsize
         draws = min(n_draws or 1, max(16, tile // n_rows))
         rows = tile // draws
         rows = -(-n_rows // max(1, round(n_rows / rows)))

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -11,8 +11,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from skflexsurv._blocks import log_mean_exp
 from skflexsurv._data.observations import Censoring
+from skflexsurv._logs import log_mean_exp
 from skflexsurv._model.groups import GroupShard
 from skflexsurv._model.likelihood import Factor, factors
 from skflexsurv._model.problem import Problem
@@ -24,6 +24,11 @@ from skflexsurv._typing import FloatArray
 
 _GROUPED_ROWS = 512  # in a shard of groups, where each row has many nodes
 _FEWEST_NODES, _MOST_NODES = 8, 128
+# Single precision is two to five times as quick. Its rounding in a sum up to this size
+# is below 0.02, and differs from draw to draw, so that it leaves the posterior as it
+# is.
+_MOST_SINGLE = 2**17
+_MOST_CANCELLING = 200  # in scales: the terms of a residual, for the same rounding
 _QUADRATURE_BIAS = 0.05  # in the log likelihood, from tails beyond the outer nodes
 
 
@@ -81,10 +86,29 @@ def _group_shards(
 
 @serial_blas()
 @np.errstate(all="ignore")
-def _evaluate(method: methodcaller, shard: Shard | GroupShard) -> FloatArray:
+def _evaluate(
+    method: Callable[[Any], FloatArray], shard: Shard | GroupShard
+) -> FloatArray:
     # Rows shorter than NumPy's buffer would have each broadcast value copied into it.
-    np.setbufsize(256)  # until errstate exits
+    np.setbufsize(1024)  # until errstate exits
     return method(shard)
+
+
+def _in_single_precision(
+    method: str,
+    parameters: Parameters,
+    more: tuple[Any, ...],
+    shard: Shard | GroupShard,
+) -> FloatArray:
+    """Call a method in float32, and again in float64 under draws with large terms."""
+    single = shard.in_single_precision()
+    if single is None:
+        return getattr(shard, method)(parameters, *more)
+    result = getattr(single, method)(parameters.astype(np.float32), *more)
+    sizes = np.vstack([result / _MOST_SINGLE, parameters.linear / _MOST_CANCELLING])
+    if len(again := np.flatnonzero(~(np.abs(sizes).max(axis=0) < 1))):
+        result[..., again] = getattr(shard, method)(parameters.take(again), *more)
+    return result
 
 
 class TotalLikelihood:
@@ -115,6 +139,8 @@ class TotalLikelihood:
                 *self._workers.map(make, parts, 4 * len(observations), local=True)
             ]
         self.n_rows = sum(map(len, self.shards))
+        few = observations.weight.sum() < _MOST_SINGLE
+        self._allows_single = few and problem.model.allows_single_precision
 
         # The densities' Jacobians, 1 / (scale × time), are linear in the parameters.
         exact = [shard for shard in self.shards if shard.kind == Censoring.EXACT]
@@ -126,9 +152,11 @@ class TotalLikelihood:
         log_times = sum((shard.columns[0] + offset) @ shard.weight for shard in exact)
         self._log_time_total = log_times if observations.log_time else 0.0
 
-    def __call__(self, parameters: Parameters) -> FloatArray:
-        """Return the log likelihood of each draw."""
-        return self._sum("total", parameters) + self._jacobian(parameters)
+    def __call__(self, parameters: Parameters, single: bool = False) -> FloatArray:
+        """Return each draw's log likelihood; ``single`` accepts float32's rounding."""
+        return sum(
+            self._map("total", parameters, single=single), self._jacobian(parameters)
+        )
 
     def differences(self, parameters: Parameters, steps: Steps) -> FloatArray:
         """Return the log likelihood, its change in each later variant, and slopes.
@@ -136,7 +164,8 @@ class TotalLikelihood:
         See `Shard.sum_differences` for the rows of the result.
         """
         variants = len(steps.intercept)
-        result = self._sum("differences", parameters, steps, variants=variants)
+        parts = self._map("differences", parameters, steps, variants=variants)
+        result = sum(parts, np.zeros(()))
         result[0] += self._jacobian(parameters)
         result[:variants] -= self.n_exact * steps.log_scale
         if parameters.scale_coef is not None:
@@ -152,7 +181,9 @@ class TotalLikelihood:
         smooths over kinks. A row with next to none gets ``floor`` times its squared
         score.
         """
-        return self._sum("information", draw, step, floor, variants=3)
+        return sum(
+            self._map("information", draw, step, floor, variants=3), np.zeros(())
+        )
 
     def third_differences(self, parameters: Parameters) -> FloatArray:
         """Return each row's root mean square over lines of four evenly spaced draws.
@@ -216,7 +247,9 @@ class TotalLikelihood:
         assert parameters.group_sd is not None
         effects = np.empty((n_groups, len(parameters.scale)))
         no_rows = np.full(n_groups, True)
-        parts = self._map("draw_effects", parameters, int(rng.integers(2**32)))
+        parts = self._map(
+            "draw_effects", parameters, int(rng.integers(2**32)), single=True
+        )
         for shard, part in zip(self.group_shards, parts, strict=True):
             effects[shard.codes], no_rows[shard.codes] = part, False
         effects[no_rows] = rng.normal(0, parameters.group_sd, effects[no_rows].shape)
@@ -243,21 +276,22 @@ class TotalLikelihood:
             result -= (self._scale_totals * parameters.scale_coef.T).sum(axis=1)
         return result
 
-    def _sum(
-        self, method: str, parameters: Parameters, *more: Any, variants: int = 1
-    ) -> FloatArray:
-        return sum(
-            self._map(method, parameters, *more, variants=variants), np.zeros(())
-        )
-
     def _map(
-        self, method: str, parameters: Parameters, *more: Any, variants: int = 1
+        self,
+        method: str,
+        parameters: Parameters,
+        *more: Any,
+        variants: int = 1,
+        single: bool = False,
     ) -> Iterator[FloatArray]:
         """Yield the result of one method of each shard."""
         shards: Sequence[Shard | GroupShard] = self.group_shards or self.shards
         size = variants * len(parameters.scale)
         work = self.n_rows * size * (_FEWEST_NODES if self.group_shards else 1)
-        call = partial(_evaluate, methodcaller(method, parameters, *more))
+        each: Callable[[Any], FloatArray] = methodcaller(method, parameters, *more)
+        if single and self._allows_single:
+            each = partial(_in_single_precision, method, parameters, more)
+        call = partial(_evaluate, each)
         for shard, part in zip(
             shards, self._workers.map(call, shards, work), strict=True
         ):

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from skflexsurv._blocks import log_mean_exp
 from skflexsurv._data.observations import Observations
+from skflexsurv._logs import log_mean_exp
 from skflexsurv._prediction.distribution import Accuracy, Index, Logs, Predictive, mix
 from skflexsurv._typing import FloatArray, IntArray
 

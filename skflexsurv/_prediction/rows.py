@@ -8,9 +8,10 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import expit, log_expit
 
-from skflexsurv._blocks import TILE_SIZE, blocks, log_mean_exp
+from skflexsurv._blocks import TILE_SIZE, blocks
 from skflexsurv._data.observations import Observations
 from skflexsurv._data.tables import dense
+from skflexsurv._logs import log_mean_exp
 from skflexsurv._model.draws import Draws
 from skflexsurv._model.likelihood import pointwise_log_likelihood
 from skflexsurv._prediction import kernels, lookup

@@ -7,10 +7,15 @@ from typing import ClassVar
 import numpy as np
 from scipy import special
 
+from skflexsurv._logs import log1p_in_place
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._family import Family, check_number, look_up
 from skflexsurv.families._numerics import log_integral
-from skflexsurv.families._special import HALF_LOG_2PI, log_scaled_bessel_k
+from skflexsurv.families._special import (
+    HALF_LOG_2PI,
+    log_normal_density,
+    log_scaled_bessel_k,
+)
 
 _LOG_2 = float(np.log(2))
 _REACH = 340.0  # integrals run over log(x); x**2 stays finite
@@ -98,10 +103,7 @@ class Normal(Baseline):
 
     def logpdf(self, x: FloatArray, *shapes: FloatArray) -> FloatArray:
         """Return the log density at ``x >= 0``."""
-        result = -0.5 * x
-        result *= x
-        result -= HALF_LOG_2PI
-        return result
+        return log_normal_density(x)
 
     def logsf(self, x: FloatArray, *shapes: FloatArray) -> FloatArray:
         """Return the log probability above ``x >= 0``."""
@@ -119,18 +121,16 @@ class Logistic(Baseline):
 
     def logpdf(self, x: FloatArray, *shapes: FloatArray) -> FloatArray:
         """Return the log density at ``x >= 0``."""
-        result = np.asarray(-x, dtype=float)
-        np.exp(result, out=result)
-        np.log1p(result, out=result)
+        result = np.asarray(x * -1.0)
+        log1p_in_place(np.exp(result, out=result))
         result *= -2
         result -= x
         return result
 
     def logsf(self, x: FloatArray, *shapes: FloatArray) -> FloatArray:
         """Return the log probability above ``x >= 0``."""
-        result = np.asarray(-x, dtype=float)
-        odds = np.asarray(np.exp(result))
-        result -= np.log1p(odds, out=odds)
+        result = np.asarray(x * -1.0)
+        result -= log1p_in_place(np.asarray(np.exp(result)))
         return result
 
     def _sf(self, x: FloatArray) -> FloatArray | None:
@@ -192,12 +192,12 @@ class StudentT(Baseline):
             check_number("df, unless it is 'estimate',", self.df)
         check_number("df_prior", self.df_prior)
 
-    def _df(self, shapes: tuple[FloatArray, ...]) -> FloatArray:
+    def _df(self, shapes: tuple[FloatArray, ...]) -> FloatArray | float:
         if not shapes and self.df == "estimate":
             raise ValueError(
                 "df is to be estimated: give it a value, as StudentT(df=4)."
             )
-        return np.asarray(shapes[0] if shapes else self.df, dtype=float)
+        return np.multiply(shapes[0], 1.0) if shapes else float(self.df)
 
     def logpdf(self, x: FloatArray, *shapes: FloatArray) -> FloatArray:
         """Return the log density at ``x >= 0``."""
@@ -239,7 +239,7 @@ class StudentT(Baseline):
         return 1.0 if self.df == "estimate" else float(self.df)
 
 
-def _log_t_peak(df: FloatArray) -> FloatArray:
+def _log_t_peak(df: FloatArray | float) -> FloatArray:
     """Return the log density at zero; a series takes over where log gammas cancel."""
     inverse = 1 / df
     square = inverse * inverse

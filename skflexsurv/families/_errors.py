@@ -108,6 +108,11 @@ class ErrorModel(ABC):
 
     @property
     @abstractmethod
+    def allows_single_precision(self) -> bool:
+        """Whether the family is built in, and so tested on float32 arguments."""
+
+    @property
+    @abstractmethod
     def ranges(self) -> dict[str, tuple[float, float]]:
         """The range of each reported parameter that can be given a prior."""
 

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special
 
+from skflexsurv._logs import softplus
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._family import look_up
 from skflexsurv.families._frailty import FREE_LIMIT, REACH, Mixing, log_survival
@@ -11,7 +12,6 @@ from skflexsurv.families._special import (
     log_gamma_curvature,
     log_gamma_peak,
     log_scaled_bessel_k,
-    softplus,
 )
 from skflexsurv.families._tables import Axis
 

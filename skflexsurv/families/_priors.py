@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from skflexsurv._logs import softplus
 from skflexsurv._typing import FloatArray
-from skflexsurv.families._special import HALF_LOG_2PI, softplus
+from skflexsurv.families._special import log_normal_density
 
 CV_PRIORS = ("pareto", "truncated_exponential")
 
@@ -59,10 +60,6 @@ class InverseGammaPrior:
 ScalePrior = PowerPrior | InverseGammaPrior
 
 
-def _log_normal_density(free: FloatArray) -> FloatArray:
-    return -0.5 * free * free - HALF_LOG_2PI
-
-
 def _logit_moments(a: float, b: float) -> tuple[float, float]:
     """Return the mean and sd of ``2 * arctanh(skew)`` under the prior."""
     mean = special.digamma(b) - special.digamma(a)
@@ -82,7 +79,7 @@ def constrain_skew(
         skew = (
             np.sin(np.pi / 2 * level) if a == 0.5 else 2 * np.sin(np.arcsin(level) / 3)
         )
-        return MAX_SKEW * skew, _log_normal_density(free)
+        return MAX_SKEW * skew, log_normal_density(free)
     mean, sd = _logit_moments(a, b)
     logit = mean + sd * free
     constant = math.log(sd) - special.betaln(a, b)
@@ -107,7 +104,7 @@ def constrain_df(free: FloatArray, d: float) -> tuple[FloatArray, FloatArray]:
     """
     above = (1 - (1 + d) ** -2) * special.ndtr(-np.minimum(free, 8.0))
     root = np.sqrt(1 - above)
-    return d * root * (1 + root) / above, _log_normal_density(free)
+    return d * root * (1 + root) / above, log_normal_density(free)
 
 
 def unconstrain_df(df: FloatArray, d: float) -> FloatArray:

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from skflexsurv._logs import log1mexp
 from skflexsurv._roots import invert
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._errors import UNDERFLOW, ErrorDistribution, ErrorModel
 from skflexsurv.families._frailty import FREE_LIMIT, Mixing
+from skflexsurv.families._mixings import MIXINGS
 from skflexsurv.families._priors import ScalePrior, log_dispersion_density
-from skflexsurv.families._special import log1mexp, log_gamma_curvature
+from skflexsurv.families._special import log_gamma_curvature
 from skflexsurv.families._tables import Axis, Table, cached_table
 from skflexsurv.families._user_prior import UserPrior
 
@@ -136,6 +138,10 @@ class RateMixtureModel(ErrorModel):
     priors: Mapping[str, UserPrior] = field(default_factory=dict)
 
     @property
+    def allows_single_precision(self) -> bool:
+        return type(self.mixing) in MIXINGS.values()
+
+    @property
     def ranges(self) -> dict[str, tuple[float, float]]:
         names = ("shape",) * (self.shape is None) + self.shape_names
         return dict.fromkeys(names, (0.0, np.inf))
@@ -153,7 +159,7 @@ class RateMixtureModel(ErrorModel):
         return cls(**{**vars(self), "priors": {}})
 
     def errors(self, shapes: FloatArray) -> RateMixtureErrors:
-        theta = shapes[0] if self.mixing.has_theta else np.array(1.0)
+        theta = shapes[0] if self.mixing.has_theta else np.ones((), shapes.dtype)
         return RateMixtureErrors(self.mixing, theta, shapes.shape[1])
 
     @np.errstate(all="ignore")

@@ -8,17 +8,12 @@ from skflexsurv._typing import FloatArray
 HALF_LOG_2PI = 0.5 * float(np.log(2 * np.pi))
 
 
-def softplus(x: FloatArray) -> FloatArray:
-    """Return ``log(1 + exp(x))``, many times faster than ``logaddexp``."""
-    result = np.asarray(np.clip(x, -np.inf, 40.0))
-    np.exp(result, out=result)
-    np.log1p(result, out=result)
-    return np.maximum(result, x, out=result)
-
-
-def log1mexp(x: FloatArray) -> FloatArray:
-    """Return ``log(1 - exp(x))`` for negative ``x``."""
-    return np.where(x < -1, np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
+def log_normal_density(x: FloatArray) -> FloatArray:
+    """Return the standard normal's log density."""
+    result = -0.5 * x
+    result *= x
+    result -= HALF_LOG_2PI
+    return result
 
 
 def log_scaled_bessel_k(order: FloatArray | float, x: FloatArray | float) -> FloatArray:

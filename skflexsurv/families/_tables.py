@@ -71,7 +71,7 @@ class Table:
 
     def __call__(self, z: FloatArray, *shapes: FloatArray) -> FloatArray:
         cell, place = self.axis.locate(z)
-        coefficient = self._reader(cell, *shapes)
+        coefficient = self._reader(cell, place.dtype, *shapes)
         result = coefficient(3)
         for power in (2, 1, 0):
             result *= place
@@ -81,17 +81,18 @@ class Table:
         if np.isnan(result.max(initial=0.0)):
             missing = np.isnan(result)
             points = (np.broadcast_to(x, result.shape)[missing] for x in (z, *shapes))
-            result[missing] = self.exact(*points)
+            result[missing] = self.exact(*(x.astype(float) for x in points))
         return result
 
     def _reader(
-        self, cell: IntArray, *shapes: FloatArray
+        self, cell: IntArray, dtype: np.dtype, *shapes: FloatArray
     ) -> Callable[[int], FloatArray]:
         """Return a function that gives each point's coefficient of a power of z."""
         if self.log_shape_axis is None:
-            return lambda power: _take(self.coefficients[power], cell)
+            coefficients = self.coefficients.astype(dtype, copy=False)
+            return lambda power: _take(coefficients[power], cell)
 
-        first, place = self.log_shape_axis.locate(np.log(shapes[0]))
+        first, place = self.log_shape_axis.locate(np.log(shapes[0], dtype=float))
         square = place * place
         weights = _B_SPLINES.T @ [np.ones(len(place)), place, square, square * place]
         _, n_splines, n_cells = self.coefficients.shape
@@ -100,7 +101,8 @@ class Table:
         n_used = cell.max(initial=low) + 1 - low
         if 0 < n_used * len(first) <= 3 * cell.size:
             # Many points a draw: collapse the shape's axis once for each draw.
-            collapsed = self._collapse(first, weights, slice(low, low + n_used)).ravel()
+            collapsed = self._collapse(first, weights, slice(low, low + n_used))
+            collapsed = collapsed.ravel().astype(dtype, copy=False)
             index = cell + (np.arange(len(first)) * (4 * n_used) - low)
             return lambda power: _take(collapsed[power * n_used :], index)
 

@@ -7,9 +7,10 @@ from typing import Self, cast
 
 import numpy as np
 
+from skflexsurv._logs import log1p_in_place
 from skflexsurv._roots import invert
 from skflexsurv._typing import FloatArray
-from skflexsurv.families._baselines import Baseline, StudentT
+from skflexsurv.families._baselines import BASELINES, Baseline, StudentT
 from skflexsurv.families._errors import ErrorDistribution, ErrorModel
 from skflexsurv.families._numerics import Kernel
 from skflexsurv.families._priors import (
@@ -78,9 +79,8 @@ class TwoPieceErrors(ErrorDistribution):
         outer = self._log_tail(self._fold(z), *self.shapes)
         inner = np.exp(outer)
         inner *= -1 - skew
-        np.log1p(inner, out=inner)
-        outer += np.log1p(-skew)
-        return _select(z, side, outer, inner)
+        outer += np.log1p(-skew, dtype=outer.dtype)
+        return _select(z, side, outer, log1p_in_place(inner))
 
     def sf(self, z: FloatArray) -> FloatArray:
         x = self._fold(z)
@@ -176,6 +176,10 @@ class TwoPieceModel(ErrorModel):
     priors: Mapping[str, UserPrior] = field(default_factory=dict)
 
     fixed_scale = None
+
+    @property
+    def allows_single_precision(self) -> bool:
+        return type(self.baseline) in BASELINES.values()
 
     @property
     def ranges(self) -> dict[str, tuple[float, float]]:

@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
+from skflexsurv._logs import softplus
 from skflexsurv._typing import FloatArray
-from skflexsurv.families._special import softplus
+from skflexsurv.families._special import log_normal_density
 
 # A prior is cut to the parameter's range if it loses no more than this. So a normal
 # prior on a Weibull shape works, but one that was meant for the shape's logarithm does
@@ -17,6 +18,7 @@ from skflexsurv.families._special import softplus
 _MOST_MASS_OUTSIDE = 0.05
 # In sds, as the quartiles give them. A normal's central 99.8% spans 6.2.
 _HEAVY_RANGE, _LINEAR_RANGE = 12.0, 3.0
+_NORMAL_IQR = 2 * special.ndtri(0.75)
 
 
 class _Link(NamedTuple):
@@ -120,7 +122,7 @@ class UserPrior:
     @cached_property
     def sd(self) -> float:
         """The sd of a normal distribution with the same interquartile range."""
-        return float(np.ptp(self.distribution.ppf([0.25, 0.75]))) / 1.349
+        return float(np.ptp(self.distribution.ppf([0.25, 0.75]))) / _NORMAL_IQR
 
     def restrict(
         self, free: FloatArray, unit: FloatArray | float = 1.0
@@ -146,7 +148,15 @@ class UserPrior:
     def log_density(self, parameter: FloatArray) -> FloatArray:
         """Return the log density of ``link(parameter)``."""
         log_slope = self._link.log_slope(self._link.forward(parameter))
-        return self.distribution.logpdf(parameter) + log_slope - np.log(self._mass)
+        if (
+            self.distribution.dist.name == "norm"
+        ):  # the usual prior; SciPy is slow to call
+            log_density = log_normal_density(
+                (parameter - self.median) / self.sd
+            ) - np.log(self.sd)
+        else:
+            log_density = self.distribution.logpdf(parameter)
+        return log_density + log_slope - np.log(self._mass)
 
     def constrain(
         self, free: FloatArray, unit: FloatArray | float = 1.0

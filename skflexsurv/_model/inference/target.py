@@ -59,7 +59,7 @@ class PosteriorTarget(Target):
 
     def __call__(self, points: FloatArray) -> FloatArray:
         """Return the log posterior of each point."""
-        return self.posterior(points)
+        return self.posterior(points, single=True)
 
     def with_gradient(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return the log posterior and its gradient."""

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from skflexsurv._logs import log_add_exp
 from skflexsurv._sampling.target import Standardised
 from skflexsurv._sampling.transport.triangular import Transport, partition
 from skflexsurv._sampling.weights import Weighted
@@ -70,7 +71,7 @@ class Defensive:
             - (df + size) / 2 * np.log1p(squares / (df * variance))
             for share, df, variance in self._components
         )
-        return np.maximum(main, wide) + np.log1p(np.exp(-np.abs(main - wide)))
+        return log_add_exp(main, wide)
 
 
 @dataclass(frozen=True)
