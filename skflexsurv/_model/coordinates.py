@@ -134,11 +134,7 @@ class Coordinates:
 
         if "cure_intercept" in rows:
             cure = inputs[rows["cure_intercept"]][0]
-        mean, log_sd = self._moments(free, cure)
-        if model.fixed_scale is None:
-            scale = self.unit * np.exp(inputs[rows["log_spread"]][0] - log_sd)
-        else:
-            scale = np.full(len(centre), model.fixed_scale)
+        mean, scale = self.mean_and_scale(inputs, cure)
         scale, log_jacobian = model.restrict_scale(free, scale)
         shapes, log_prior = model.constrain(free, scale)
         log_prior = log_prior + log_jacobian + np.log(self.unit)
@@ -171,6 +167,15 @@ class Coordinates:
             log_group_sd = np.log(group_sd)
         scalars = np.array([intercept, np.log(scale), cure, log_group_sd, *shapes])
         return scalars, log_prior
+
+    def mean_and_scale(
+        self, points: FloatArray, cure: FloatArray | None = None
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return the observed errors' mean, and the scale before a prior bounds it."""
+        mean, log_sd = self._moments(points[: self.n_shapes], cure)
+        if fixed := self.problem.model.fixed_scale:
+            return mean, np.full(points.shape[1], fixed)
+        return mean, self.unit * np.exp(points[self._rows["log_spread"]][0] - log_sd)
 
     def _given(
         self, name: str, at_means: FloatArray, origin: FloatArray

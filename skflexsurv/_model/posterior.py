@@ -1,5 +1,6 @@
 """The log posterior, and its derivatives."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from typing import Self
@@ -17,7 +18,8 @@ from skflexsurv._model.total_likelihood import TotalLikelihood
 from skflexsurv._progress import Progress
 from skflexsurv._typing import FloatArray
 
-STEP = 1e-6  # of the finite differences; the samplers' weights absorb their error
+STEP = 1e-6  # of the finite differences
+_SINGLE_STEP = 1e-3  # in single precision, whose slopes only steer proposals
 _WIDEST_START = 3.0  # the root mean square of the standardised residuals
 _CHECKED_POINTS = 64
 # The sd allowed in an estimated log likelihood. It costs exp(-0.6²) of the sample size.
@@ -121,25 +123,35 @@ class LogPosterior(Coordinates):
         return np.where(np.isfinite(value), value, -np.inf)
 
     def with_gradient(
-        self, points: FloatArray, prior: bool = True
+        self,
+        points: FloatArray,
+        prior: bool = True,
+        single: bool = False,
+        log_volume: Callable[[FloatArray, FloatArray], FloatArray] | None = None,
     ) -> tuple[FloatArray, FloatArray]:
         """Return the log density and its gradient, which is zero where undefined.
 
-        With ``prior=False`` they are those of the likelihood alone. The likelihood is
-        differenced once for each scalar parameter, which gives every coefficient's
-        slope as well. The chain rule through the coordinates needs no data.
+        With ``prior=False`` they are those of the likelihood alone. ``log_volume``, a
+        function of the scale and the shapes, is added to the prior.
+
+        The likelihood is differenced once for each scalar parameter, which gives every
+        coefficient's slope as well. The chain rule through the coordinates needs no
+        data.
         """
         coefs, inputs, coef_prior = self._split(points)
         (n_inputs, n_draws), coordinates = inputs.shape, np.empty(points.shape)
         moved = inputs[:, None] + STEP * np.eye(n_inputs, n_inputs + 1, 1)[..., None]
         scalars, log_prior = self._scalars(moved.reshape(n_inputs, -1))
+        if log_volume:
+            log_prior += log_volume(np.exp(scalars[1]), scalars[4:])
         scalars = scalars.reshape(len(scalars), -1, n_draws)
         log_prior = log_prior.reshape(-1, n_draws) if prior else np.zeros((2, 1))
         changes = scalars[:, 1:] - scalars[:, :1]
 
-        varied, sizes, steps = self._steps(changes)
+        step = _SINGLE_STEP if single else STEP
+        varied, sizes, steps = self._steps(changes * (step / STEP), step)
         result = self.likelihood.differences(
-            self._assemble(scalars[:, 0], coefs), steps
+            self._assemble(scalars[:, 0], coefs), steps, single
         )
         value, slopes = result[0], result[1 + len(varied) :]
         by_scalar = np.where(sizes == 0, 0, result[1 : 1 + len(varied)] / sizes)
@@ -149,7 +161,7 @@ class LogPosterior(Coordinates):
         coordinates[: self.n_scalars] = by_input[: self.n_scalars]
         for name, coefficients in self.coefficients.items():
             own, slopes = slopes[: coefficients.size], slopes[coefficients.size :]
-            own = own / (STEP * coefficients.unit) + self._links[name].T @ by_input[-3:]
+            own = own / (step * coefficients.unit) + self._links[name].T @ by_input[-3:]
             rows = self._rows[name]
             coordinates[rows] = coefficients.gradient(points[rows], own, STEP, prior)
         if prior:
@@ -158,7 +170,9 @@ class LogPosterior(Coordinates):
         coordinates[:, undefined] = 0
         return np.where(undefined, -np.inf, value), coordinates
 
-    def _steps(self, changes: FloatArray) -> tuple[list[int], FloatArray, Steps]:
+    def _steps(
+        self, changes: FloatArray, step: float
+    ) -> tuple[list[int], FloatArray, Steps]:
         """Return the scalars to vary, each one's step, and the variants."""
         rows = self._rows
         has = [True, "log_spread" in rows or "scale_coef" in rows]
@@ -169,12 +183,12 @@ class LogPosterior(Coordinates):
         # A shape goes only as far as a coordinate takes it, and so stays in its range.
         furthest = np.abs(changes).argmax(axis=1, keepdims=True)
         sizes = np.take_along_axis(changes, furthest, axis=1)[:, 0]
-        sizes[0], sizes[1:4] = STEP * self.unit, STEP
+        sizes[0], sizes[1:4] = step * self.unit, step
         table = np.zeros((len(sizes), len(varied) + 1, sizes.shape[1]))
         table[varied, np.arange(len(varied)) + 1] = sizes[varied]
         scalar_of = {"coef": 0, "scale_coef": 1, "cure_coef": 2}
         variant_of = {k: 1 + varied.index(scalar_of[k]) for k in self.coefficients}
-        return varied, sizes[varied], Steps(*table[:4], table[4:], variant_of)  # type: ignore[call-arg]
+        return varied, sizes[varied], Steps._make([*table[:4], table[4:], variant_of])
 
     def location_information(
         self, point: FloatArray, step: float, floor: float

@@ -72,12 +72,12 @@ class QuantileMoments:
         ]
 
     def __call__(
-        self, free: FloatArray, cure: FloatArray
+        self, free: FloatArray, cure: FloatArray | None
     ) -> tuple[FloatArray, FloatArray]:
         """Return the mean and the log sd, given free shapes and log odds of cure."""
         at = np.arcsinh(free / 2) * self._density + self._middle
         at = np.minimum(np.maximum(at, 0), 2 * self._middle)
-        if self._cure:  # log((1 - π) / top), kept smoothly above 0
+        if self._cure and cure is not None:  # log((1 - π) / top), kept smoothly above 0
             excess = softplus(_SHARPNESS * (-softplus(cure) - np.log(self._top)))
             at = np.vstack([at, excess / (_SHARPNESS * self._cure_step)])
         mean, log_sd = (

@@ -63,9 +63,15 @@ class Steps(NamedTuple):
     shapes: FloatArray  # (names, variants, draws)
     variant_of: Mapping[str, int]
 
-    def take(self, draws: slice) -> "Steps":
+    def take(self, draws: slice | IntArray) -> "Steps":
         """Return the steps of some of the draws."""
-        return Steps(*(step[..., draws] for step in self[:-1]), self.variant_of)  # type: ignore[call-arg, arg-type]
+        return Steps._make([*(step[..., draws] for step in self[:-1]), self.variant_of])
+
+    def astype(self, dtype: type) -> "Steps":
+        """Return the steps in another precision."""
+        return Steps._make(
+            [*(step.astype(dtype) for step in self[:-1]), self.variant_of]
+        )
 
     def errors(self, model: ErrorModel, shapes: FloatArray) -> ErrorDistribution:
         """Return the error distribution of every variant of every draw."""

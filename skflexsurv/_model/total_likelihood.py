@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from operator import methodcaller
 from typing import Any, Self
 
 import numpy as np
@@ -94,20 +93,26 @@ def _evaluate(
     return method(shard)
 
 
-def _in_single_precision(
+@serial_blas()
+@np.errstate(all="ignore")
+def _evaluate(
     method: str,
-    parameters: Parameters,
-    more: tuple[Any, ...],
+    by_draw: tuple[Any, ...],
+    options: dict[str, Any],
+    single: bool,
     shard: Shard | GroupShard,
 ) -> FloatArray:
-    """Call a method in float32, and again in float64 under draws with large terms."""
-    single = shard.in_single_precision()
-    if single is None:
-        return getattr(shard, method)(parameters, *more)
-    result = getattr(single, method)(parameters.astype(np.float32), *more)
-    sizes = np.vstack([result / _MOST_SINGLE, parameters.linear / _MOST_CANCELLING])
+    """Call a shard's method; if ``single``, in float32 under draws with small terms."""
+    # Rows shorter than NumPy's buffer would have each broadcast value copied into it.
+    np.setbufsize(1024)  # until errstate exits
+    exact = partial(getattr(shard, method), **options)
+    if not (single and (rounded := shard.in_single_precision())):
+        return exact(*by_draw)
+    arguments = (each.astype(np.float32) for each in by_draw)
+    result = getattr(rounded, method)(*arguments, **options)
+    sizes = np.vstack([result / _MOST_SINGLE, by_draw[0].linear / _MOST_CANCELLING])
     if len(again := np.flatnonzero(~(np.abs(sizes).max(axis=0) < 1))):
-        result[..., again] = getattr(shard, method)(parameters.take(again), *more)
+        result[..., again] = exact(*(each.take(again) for each in by_draw))
     return result
 
 
@@ -158,13 +163,17 @@ class TotalLikelihood:
             self._map("total", parameters, single=single), self._jacobian(parameters)
         )
 
-    def differences(self, parameters: Parameters, steps: Steps) -> FloatArray:
+    def differences(
+        self, parameters: Parameters, steps: Steps, single: bool
+    ) -> FloatArray:
         """Return the log likelihood, its change in each later variant, and slopes.
 
         See `Shard.sum_differences` for the rows of the result.
         """
         variants = len(steps.intercept)
-        parts = self._map("differences", parameters, steps, variants=variants)
+        parts = self._map(
+            "differences", parameters, steps, variants=variants, single=single
+        )
         result = sum(parts, np.zeros(()))
         result[0] += self._jacobian(parameters)
         result[:variants] -= self.n_exact * steps.log_scale
@@ -182,7 +191,8 @@ class TotalLikelihood:
         score.
         """
         return sum(
-            self._map("information", draw, step, floor, variants=3), np.zeros(())
+            self._map("information", draw, variants=3, step=step, floor=floor),
+            np.zeros(()),
         )
 
     def third_differences(self, parameters: Parameters) -> FloatArray:
@@ -248,7 +258,7 @@ class TotalLikelihood:
         effects = np.empty((n_groups, len(parameters.scale)))
         no_rows = np.full(n_groups, True)
         parts = self._map(
-            "draw_effects", parameters, int(rng.integers(2**32)), single=True
+            "draw_effects", parameters, single=True, seed=rng.integers(2**32)
         )
         for shard, part in zip(self.group_shards, parts, strict=True):
             effects[shard.codes], no_rows[shard.codes] = part, False
@@ -279,19 +289,17 @@ class TotalLikelihood:
     def _map(
         self,
         method: str,
-        parameters: Parameters,
-        *more: Any,
+        *by_draw: Any,
         variants: int = 1,
         single: bool = False,
+        **options: Any,
     ) -> Iterator[FloatArray]:
         """Yield the result of one method of each shard."""
         shards: Sequence[Shard | GroupShard] = self.group_shards or self.shards
-        size = variants * len(parameters.scale)
+        size = variants * len(by_draw[0].scale)
         work = self.n_rows * size * (_FEWEST_NODES if self.group_shards else 1)
-        each: Callable[[Any], FloatArray] = methodcaller(method, parameters, *more)
-        if single and self._allows_single:
-            each = partial(_in_single_precision, method, parameters, more)
-        call = partial(_evaluate, each)
+        single = single and self._allows_single
+        call = partial(_evaluate, method, by_draw, options, single)
         for shard, part in zip(
             shards, self._workers.map(call, shards, work), strict=True
         ):

@@ -60,9 +60,10 @@ def find_shortfall(
         values = np.atleast_2d(values)
         stride, size = -(-len(values) // _MOST_CHECKED) or 1, values.shape[1]
         values = values[::stride]
-        # An aliased column stays at zero.
-        columns = np.flatnonzero(values.any(axis=1) & _in_doubt(values, repeats))
-        if len(columns):
+        doubtful = values.any(axis=1)  # an aliased column stays at zero
+        if repeats is not None:
+            doubtful &= ~is_assured(np.repeat(repeats, repeats)[values.argsort(axis=1)])
+        if len(columns := np.flatnonzero(doubtful)):
             chains = values[columns].reshape(len(columns), math.gcd(size, 4), -1)
             share = 4 * np.nan_to_num(effective_size(chains, "bulk")) / size
             share[np.ptp(chains, axis=(1, 2)) == 0] = 0  # arviz gives these full marks
@@ -71,19 +72,17 @@ def find_shortfall(
     return None
 
 
-def _in_doubt(values: FloatArray, repeats: IntArray | None) -> BoolArray:
-    """Tell which rows need their ESS estimated, which is slow.
+def is_assured(repeats: IntArray, worst_order: bool = False) -> BoolArray:
+    """Tell if the ESS meets its goal, from the repeats of the draws in order of rank.
 
-    For repeated points, draws / ESS is the mean of repeats × normal score².
+    Draws over ESS is the mean of repeats × normal score², which is quicker to find than
+    the usual estimate. In the ``worst_order``, the most extreme ranks repeat most.
     """
-    if repeats is None or values.shape[1] < 2 * FEWEST_CHECKED:
-        return np.full(len(values), True)
-    by_draw = np.repeat(repeats, repeats)
-    squares = ndtri((np.arange(len(by_draw)) + 0.5) / len(by_draw)) ** 2
-    # No parameter is worse than one whose most extreme ranks are repeated most.
-    if _MARGIN * np.mean(np.sort(by_draw) * np.sort(squares)) < 4:
-        return np.full(len(values), False)
-    return _MARGIN * (by_draw[values.argsort(axis=1)] * squares).mean(axis=1) >= 4
+    size = repeats.shape[-1]
+    squares = ndtri((np.arange(size) + 0.5) / size) ** 2
+    if worst_order:
+        repeats, squares = np.sort(repeats), np.sort(squares)
+    return (_MARGIN * (repeats @ squares) < 4 * size) & (size >= 2 * FEWEST_CHECKED)
 
 
 class Sample(NamedTuple):

@@ -11,10 +11,17 @@ import numpy as np
 
 from skflexsurv._sampling.diagnostics import FEWEST_CHECKED, Sample
 from skflexsurv._sampling.grid import GridCoordinates
-from skflexsurv._sampling.importance import Plan, importance_sample
+from skflexsurv._sampling.importance import Declined, Plan, importance_sample
 from skflexsurv._sampling.laplace import Laplace
-from skflexsurv._sampling.mcmc.loop import run_chains, start_by_tempering, start_on_grid
-from skflexsurv._sampling.target import Grid, Normal, Target
+from skflexsurv._sampling.mcmc.loop import (
+    run_chains,
+    start_by_tempering,
+    start_from_pool,
+    start_on_grid,
+)
+from skflexsurv._sampling.target import Grid, Normal, Standardised, Target
+from skflexsurv._sampling.weights import Weighted
+from skflexsurv._typing import FloatArray
 
 # Efficiencies, in ESS for each proposal.
 _LIGHT_TAILS = 0.6  # the Laplace approximation reaches this unless a tail is long
@@ -23,9 +30,10 @@ _WELL_FITTED = 0.5  # refitted proposals that reached less missed up to 10% of t
 _THIN_REGION = 0.15  # a grid that predicts less has found mass that is hard to hit
 _HOPELESS = 0.03  # chains do better
 
+_FEW_TO_MANY = 8, 20  # dimensions, each of which costs a good fit some efficiency
 _FEW_COORDINATES = 2  # beside the scalars; with so few, proposals find a thin region
-_WIDENING = 5.0  # where proposals failed; chains from within missed a third of the mass
-_DIFFUSE_SD = 3.0  # covers coordinates that are of order 1 before the data are seen
+_WIDENING = 5.0  # where proposals found nothing; from within, chains missed much mass
+_LEAST_ESS = 50  # of a pool that chains can start from
 _OTHER_MODES = "there may be another mode"
 
 
@@ -36,19 +44,29 @@ class Attempt:
     laplace: Laplace
     n_draws: int
     rng: np.random.Generator
-    other_modes: bool
+    other_modes: FloatArray  # see `Target.offsets_of_other_modes`
     route: list[tuple[str, str]]  # the stages that declined, and why
     grid: Grid | None = None  # if it found mass that proposals seldom hit
+    pool: Weighted | None = None  # the last proposals in the Laplace coordinates
+
+    def weigh(self, coordinates: Standardised, plan: Plan) -> Sample | str:
+        """Run importance sampling, and keep its pool if it declines."""
+        outcome = importance_sample(coordinates, plan, self.n_draws, self.rng)
+        if not isinstance(outcome, Declined):
+            return outcome
+        if coordinates is self.laplace:
+            self.pool = outcome.pool
+        return outcome.reason
 
 
 def _laplace_importance(state: Attempt) -> Sample | str:
     laplace, target = state.laplace, state.laplace.target
-    if state.other_modes:
+    if state.other_modes.size:
         return _OTHER_MODES
     if target.may_have_plateau(laplace.normal):
         return "there may be a plateau"
     plan = Plan(_ELLIPTICAL if target.is_wide else _LIGHT_TAILS, 2, most_refits=0)
-    return importance_sample(laplace, plan, state.n_draws, state.rng)
+    return state.weigh(laplace, plan)
 
 
 def _grid_importance(state: Attempt) -> Sample | str:
@@ -59,7 +77,7 @@ def _grid_importance(state: Attempt) -> Sample | str:
     state.grid = found if grid.efficiency < _THIN_REGION else None
     if grid.efficiency < _HOPELESS:
         return f"{grid.efficiency:.1%} of the proposals would count"
-    return importance_sample(grid, Plan(_HOPELESS / 2), state.n_draws, state.rng)
+    return state.weigh(grid, Plan(_HOPELESS / 2))
 
 
 def _grid_chains(state: Attempt) -> Sample | str:
@@ -71,27 +89,29 @@ def _grid_chains(state: Attempt) -> Sample | str:
 
 
 def _adaptive_importance(state: Attempt) -> Sample | str:
-    if state.other_modes:
+    if state.other_modes.size:
         return _OTHER_MODES
     target = state.laplace.target
     many = target.dimension - target.n_scalars > _FEW_COORDINATES
-    plan = Plan(_WELL_FITTED, int(many), explore=True)
+    least = np.interp(target.dimension, _FEW_TO_MANY, [_WELL_FITTED, _ELLIPTICAL])
+    plan = Plan(float(least), int(many), explore=True)
     if target.is_wide:  # refits cannot even follow the tail towards a boundary
-        plan = Plan(_ELLIPTICAL, 2, explore=True)
-    return importance_sample(state.laplace, plan, state.n_draws, state.rng)
+        plan = plan._replace(least_distance=2)
+    return state.weigh(state.laplace, plan)
 
 
 def _importance_to_the_cap(state: Attempt) -> Sample | str:
     plan = Plan(0, explore=True)
-    return importance_sample(state.laplace, plan, state.n_draws, state.rng)
+    return state.weigh(state.laplace, plan)
 
 
 def _tempered_chains(state: Attempt) -> Sample:
-    laplace = state.laplace
-    awkward = state.route and not laplace.target.is_wide
-    widening = np.full(laplace.target.dimension, _WIDENING if awkward else 1.0)
-    if state.other_modes:
-        widening = np.maximum(widening, _DIFFUSE_SD / laplace.normal.factor.diagonal())
+    laplace, pool = state.laplace, state.pool
+    if pool is not None and pool.ess > _LEAST_ESS:
+        return run_chains(start_from_pool(laplace, pool, state.rng), state.n_draws)
+    awkward = pool is not None and not laplace.target.is_wide
+    reach = np.linalg.norm(np.linalg.solve(laplace.factor, state.other_modes), axis=1)
+    widening = np.hypot(_WIDENING if awkward else 1.0, reach)
     return run_chains(start_by_tempering(laplace, widening, state.rng), state.n_draws)
 
 
@@ -120,7 +140,7 @@ def sample_target(
 
     The route pairs each stage tried with why it was left; the last has no reason.
     """
-    other_modes = target.may_have_other_modes(normal)
+    other_modes = target.offsets_of_other_modes(normal)
     n_draws = max(n_draws, FEWEST_CHECKED)
     state = Attempt(Laplace(target, normal), n_draws, rng, other_modes, [])
     for name, stage in STAGES[sampler].items():

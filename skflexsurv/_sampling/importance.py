@@ -8,7 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skflexsurv._sampling.diagnostics import RELIABLE_K, Sample, find_shortfall
+from skflexsurv._sampling.diagnostics import (
+    RELIABLE_K,
+    Sample,
+    find_shortfall,
+    is_assured,
+)
 from skflexsurv._sampling.subsampling import find_surrogate
 from skflexsurv._sampling.target import Standardised, Target
 from skflexsurv._sampling.transport.proposal import Proposal
@@ -36,9 +41,16 @@ class Plan(NamedTuple):
     explore: bool = False  # whether to refit even if the weights look good
 
 
+class Declined(NamedTuple):
+    """Why importance sampling gave up, and its last two pools."""
+
+    reason: str
+    pool: Weighted
+
+
 def importance_sample(
     coordinates: Standardised, plan: Plan, n_draws: int, rng: np.random.Generator
-) -> Sample | str:
+) -> Sample | Declined:
     """Return draws, or the reason for giving up."""
     target, n_scalars = coordinates.target, coordinates.n_scalars
     proposal = Proposal.initial(coordinates)
@@ -59,9 +71,11 @@ def importance_sample(
     pool = weigh(_PILOT / predicted)
     spent, earlier, history, flat = len(pool), None, list[float](), False
     while True:
+        # Each of the last two pools counts as much as it is worth.
+        latest = Weighted(pool.z, pool.log_weight + np.log(pool.efficiency))
         watch = plan.least_distance if pool.ess > _LEAST_ESS else 0
         if watch and target.boundary_distance(pool.points, pool.weight) < watch:
-            return "the sample reaches towards a boundary"
+            return Declined("the sample reaches towards a boundary", latest + earlier)
 
         enough = pool.ess >= wanted and len(pool) >= least_size
         efficiencies = [*history, pool.efficiency]
@@ -86,16 +100,13 @@ def importance_sample(
         if spent > _BUDGET * n_draws or (fault and not mendable):
             if not plan.least_efficiency:
                 return _resample(target, pool, n_draws, rng)
-            return fault or "its budget was spent"
+            return Declined(fault or "its budget was spent", latest + earlier)
 
         poor = 2 * pool.efficiency < min(predicted, _USUAL_EFFICIENCY) and not enough
         if mendable and (fault or poor):
-            # Fit to the last two pools, each counting as much as it is worth.
-            latest = Weighted(pool.z, pool.log_weight + np.log(pool.efficiency))
-            both = earlier + latest if earlier else latest
             # While it spreads, flat margins put many proposals at the sample's edges.
             flat = spreading
-            both = both.flattened(n_scalars, 1.0 if flat else 0.5)
+            both = (latest + earlier).flattened(n_scalars, 1.0 if flat else 0.5)
             both = both.truncated(50 + 8 * target.dimension)
             proposal = Proposal.fit(coordinates, both, both.ess)
             earlier, history = latest, efficiencies
@@ -127,5 +138,6 @@ def _resample(
 ) -> Sample:
     repeats = pool.repeats(n_draws, rng)
     points = np.repeat(pool.points, repeats, axis=1)
-    shortfall = find_shortfall(target.report(points), repeats)
+    assured = is_assured(np.repeat(repeats, repeats), worst_order=True)
+    shortfall = None if assured else find_shortfall(target.report(points), repeats)
     return Sample(points, *pool.evidence, shortfall, pool.pareto_k)

@@ -32,7 +32,7 @@ class Laplace(Standardised):
 
     def with_gradient(self, z: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return the log density of ``z``, and its gradient."""
-        values, gradient = self.target.with_gradient(self.place(z)[0])
+        values, gradient = self.target.with_rough_gradient(self.place(z)[0])
         return values + self._log_volume, self.factor.T @ gradient
 
 

@@ -15,6 +15,7 @@ from skflexsurv._typing import FloatArray, IntArray
 
 Objective = Callable[[FloatArray], tuple[FloatArray, FloatArray]]
 
+DIFFUSE_SD = 3.0  # covers coordinates that are of order 1 before the data are seen
 _MANY_DIMENSIONS = 40  # beyond this, even a near-normal target has uneven weights
 
 
@@ -82,6 +83,10 @@ class Target(ABC):
     def with_gradient(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return the log density and its gradient, which is zero where undefined."""
 
+    def with_rough_gradient(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the log density, and a gradient good enough to steer chains."""
+        return self.with_gradient(points)
+
     def report(self, points: FloatArray) -> dict[str, FloatArray]:
         """Return the quantities whose effective sample size counts, by name."""
         return {"point": points}
@@ -111,9 +116,9 @@ class Target(ABC):
 
     # What is known of mass that importance weights would not reveal.
 
-    def may_have_other_modes(self, normal: Normal) -> bool:
-        """Tell whether mass may lie far from the normal, beyond a valley."""
-        return True
+    def offsets_of_other_modes(self, normal: Normal) -> FloatArray:
+        """Return moves from the mean, one a column, that may lead to another mode."""
+        return DIFFUSE_SD * np.eye(self.dimension)
 
     def may_have_plateau(self, normal: Normal) -> bool:
         """Tell whether the density may level off, beyond a normal-looking peak."""

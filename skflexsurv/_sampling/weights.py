@@ -28,7 +28,9 @@ class Weighted:
     def __len__(self) -> int:
         return len(self.log_weight)
 
-    def __add__(self, other: "Weighted") -> "Weighted":
+    def __add__(self, other: "Weighted | None") -> "Weighted":
+        if other is None:
+            return self
         pairs = ((getattr(self, f.name), getattr(other, f.name)) for f in fields(self))
         return Weighted(*map(np.hstack, pairs))
 

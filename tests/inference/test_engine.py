@@ -2,15 +2,21 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from scipy import stats
 
-from skflexsurv import BayesianTwoPieceAFT, RMWAFTRegressor, make_target
+from skflexsurv import (
+    BayesianTwoPieceAFT,
+    BayesianTwoPieceRegressor,
+    RMWAFTRegressor,
+    make_target,
+)
 from skflexsurv._model.inference.fit import merge_rows
 from skflexsurv._model.inference.target import PosteriorTarget
 from skflexsurv._model.likelihood import pointwise_log_likelihood
 from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._progress import Progress
-from skflexsurv._sampling.diagnostics import _in_doubt, effective_size
+from skflexsurv._sampling.diagnostics import effective_size, is_assured
 from skflexsurv._sampling.grid import GridCoordinates
 from skflexsurv._sampling.laplace import Laplace, approximate
 from skflexsurv._sampling.transport.proposal import Proposal
@@ -56,21 +62,43 @@ def central_differences(function, points, step=1e-5):
 
 
 def test_coordinates_invert(fitted):
-    fit, posterior, points = fitted
-    for name, values in posterior.draws(points).report().items():
-        np.testing.assert_allclose(
-            values, fit.draws.report()[name], rtol=1e-6, atol=1e-9
-        )
+    fit, target, points = fitted
+    for name, values in target.posterior.draws(points).report().items():
+        assert_allclose(values, fit.draws.report()[name], rtol=1e-6, atol=1e-9)
 
 
 def test_gradient_matches_central_differences(fitted):
-    _, posterior, points = fitted
-    points = points[:, ::50]
+    posterior, points = fitted[1].posterior, fitted[2][:, ::50]
     value, gradient = posterior.with_gradient(points)
-    np.testing.assert_allclose(value, posterior(points), rtol=1e-12)
+    assert_allclose(value, posterior(points), rtol=1e-12)
     error = np.abs(gradient - central_differences(posterior, points))
     # Scaled by the posterior's sd. A kink within the step spoils the odd one.
     assert np.quantile(error * points.std(axis=1, keepdims=True), 0.9) < 1e-3
+
+
+def test_single_precision_changes_little(fitted):
+    _, target, points = fitted
+    # Five times as far out as the draws, where a float32 can overflow.
+    far = 5 * points - 4 * points.mean(axis=1, keepdims=True)
+    top = target.posterior(points).max()
+    for some in points, far:  # what matters is the error beside the fall from the top
+        assert_allclose(target(some) - top, target.posterior(some) - top, 1e-3, 1e-3)
+    assert (target(points) != target.posterior(points)).any()
+    exact, rough = target.with_gradient(points), target.with_rough_gradient(points)
+    error = np.abs(rough[1] - exact[1]) * points.std(axis=1, keepdims=True)
+    assert np.quantile(error, 0.9) < 0.05
+
+
+@pytest.mark.parametrize(("noise", "weight"), [(1e-7, 1), (1, 1e6)])
+def test_tight_fits_and_large_counts_keep_double_precision(noise, weight):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 2))
+    y = X @ [1, 2] + noise * rng.normal(size=100)
+    model = BayesianTwoPieceRegressor(n_draws=100, random_state=0)
+    fit = model.fit(X, y, np.full(100, weight))._fit
+    posterior = LogPosterior(fit.problem, None, Progress())
+    points = posterior.points(fit.draws)
+    assert_allclose(posterior(points, single=True), posterior(points), 0, 1e-6)
 
 
 def test_tiled_total_is_the_weighted_sum_over_rows():
@@ -79,7 +107,7 @@ def test_tiled_total_is_the_weighted_sum_over_rows():
     posterior = LogPosterior(fit.problem, None, Progress())
     parameters, _ = posterior.parameters(posterior.points(fit.draws))
     by_row = pointwise_log_likelihood(fit.draws, X, fit.problem.observations)
-    np.testing.assert_allclose(
+    assert_allclose(
         posterior.likelihood(parameters),
         fit.problem.observations.weight @ by_row,
         rtol=1e-9,
@@ -99,21 +127,17 @@ def test_transport_inverts_with_the_right_jacobian_and_chain_rule(fitted):
     placed, log_jacobian, pull_back = transport.place(standard)
 
     back, same_jacobian = transport.standardise(placed)
-    np.testing.assert_allclose(back, standard, atol=1e-8)
-    np.testing.assert_allclose(same_jacobian, log_jacobian, atol=1e-8)
+    assert_allclose(back, standard, atol=1e-8)
+    assert_allclose(same_jacobian, log_jacobian, atol=1e-8)
     matrices = central_differences(lambda z: transport.place(z)[0], standard, 1e-6)
-    np.testing.assert_allclose(
-        np.linalg.slogdet(matrices.T)[1], log_jacobian, atol=1e-5
-    )
+    assert_allclose(np.linalg.slogdet(matrices.T)[1], log_jacobian, atol=1e-5)
 
     def pulled(z):
         placed, log_jacobian, _ = transport.place(z)
         return np.sin(placed).sum(axis=0) + log_jacobian
 
     expected = central_differences(pulled, standard, 1e-6)
-    np.testing.assert_allclose(
-        pull_back(np.cos(placed)), expected, rtol=1e-5, atol=1e-5
-    )
+    assert_allclose(pull_back(np.cos(placed)), expected, rtol=1e-5, atol=1e-5)
 
 
 def assert_normalised(drawn, log_density, points):
@@ -127,7 +151,7 @@ def test_proposals_follow_their_density(fitted):
     _, posterior, points = fitted
     proposal, z = learnt_proposal(posterior, points, 1000)
     drawn, log_density = proposal.sample(50_000, np.random.default_rng(0))
-    np.testing.assert_allclose(proposal.log_density(drawn), log_density, atol=1e-6)
+    assert_allclose(proposal.log_density(drawn), log_density, atol=1e-6)
     assert_normalised(drawn, log_density, z)
 
 
@@ -158,7 +182,7 @@ def test_merged_rows_keep_the_likelihood_and_the_fit_keeps_the_users():
         @ pointwise_log_likelihood(fit.draws, each.X, each.observations)
         for each in (merged, fit.problem)
     ]
-    np.testing.assert_allclose(*totals)
+    assert_allclose(*totals)
 
 
 def test_repeats_are_unbiased_and_sum_to_the_size():
@@ -179,7 +203,9 @@ def test_an_assured_ess_holds_for_the_worst_parameter(spread):
     worst = np.repeat(pool.weight * rng.choice([-1, 1], 6000), repeats)
     ess = effective_size(worst.reshape(4, -1), "bulk")
     other = np.repeat(rng.normal(size=6000), repeats)
-    doubts = _in_doubt(np.array([worst, other]), repeats)
+    by_draw = np.repeat(repeats, repeats)
+    doubts = ~is_assured(by_draw[np.argsort([worst, other])])
+    assert not is_assured(by_draw, worst_order=True) or not doubts.any()
     assert ess >= 1000 or doubts[0]
     assert effective_size(other.reshape(4, -1), "bulk") >= 1000 or doubts[1]
     assert not doubts[0] or spread > 0.3

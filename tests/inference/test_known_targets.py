@@ -94,5 +94,5 @@ def test_the_last_resort_needs_no_knowledge(make, seed):
 @pytest.mark.parametrize("make", [funnel, banana, hard_boundary])
 def test_the_whole_cascade_given_that_there_is_one_mode(make, seed):
     target = make()
-    target.may_have_other_modes = lambda normal: False
+    target.offsets_of_other_modes = lambda normal: np.empty((target.dimension, 0))
     assert check(target, seed) != "Laplace importance sampling"

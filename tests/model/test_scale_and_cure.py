@@ -237,8 +237,16 @@ def test_units_and_counts_change_nothing():
     model = fit(BayesianTwoPieceAFT, X, y, **LARGER)
     other = make_target(time=y["time"] * 24, event=y["event"])
     rescaled = fit(BayesianTwoPieceAFT, 1000 * X + 7, other, **LARGER)
-    assert_allclose(1000 * rescaled.cure_coef_, model.cure_coef_, rtol=1e-3)
-    assert_allclose(1000 * rescaled.scale_coef_, model.scale_coef_, rtol=1e-3)
+    # The samplers' coordinates are free of units, so the densities differ by a
+    # constant.
+    first, second = (
+        LogPosterior(m._fit.problem, None, Progress()) for m in (model, rescaled)
+    )
+    points = first.points(model._fit.draws)
+    assert np.ptp(first(points) - second(points)) < 1e-8
+    expected, found = first.draws(points).report(), second.draws(points).report()
+    for name in "coef", "scale_coef", "cure_coef":
+        assert_allclose(1000 * found[name], expected[name], rtol=1e-8)
     counts = 1 + np.arange(200) % 2
     weighted = BayesianTwoPieceAFT(**LARGER, random_state=0).fit(X, y, counts)
     repeated = fit(BayesianTwoPieceAFT, X.repeat(counts, 0), y.repeat(counts), **LARGER)

@@ -38,7 +38,7 @@ def sample_posterior(
         target = PosteriorTarget(posterior)
         progress.expect(n_draws)
         normal = approximate(target)
-        target.draws(normal.mean[:, None])  # raises if the scale has collapsed
+        target.checked(posterior.draws(normal.mean[:, None]))
         if problem.n_groups:
             noise = rng.standard_normal((target.dimension, 32))
             posterior.refine_quadrature(normal.mean[:, None] + normal.factor @ noise)
@@ -47,11 +47,11 @@ def sample_posterior(
             route[-1] = route[-1][0], "the groups needed a finer quadrature"
             sample, again = sample_target(target, normal, n_draws, sampler, rng)
             route += again
+    kept = np.arange(n_draws) * sample.points.shape[1] // n_draws
+    draws = target.checked(posterior.whole_draws(sample.points[:, kept], rng))
     if sample.shortfall is not None or sample.pareto_k > RELIABLE_K:
         message = _describe(sample, n_draws, problem, sampler, feature_names)
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    kept = np.arange(n_draws) * sample.points.shape[1] // n_draws
-    draws = posterior.whole_draws(sample.points[:, kept], rng)
     n_chains = math.gcd(n_draws, 4 if n_draws >= 40 else 1)  # even, and of some length
     diagnostics = tuple(route), round(progress.done), sample.pareto_k
     evidence = sample.log_evidence, sample.log_evidence_error

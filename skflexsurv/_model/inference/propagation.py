@@ -72,8 +72,7 @@ class Propagation:
         return points, log_jacobian - len(location) * np.log(unit)
 
     def _scale_at(self, held: FloatArray) -> FloatArray:
-        rest = np.zeros((self.posterior.dimension - len(held), held.shape[1]))
-        return self.posterior.parameters(np.vstack([held, rest]))[0].scale
+        return self.posterior.mean_and_scale(held)[1]
 
     def first_guess(self, normal: Normal) -> Conditionals:
         """Start at the normal's mean, with every row equally informative."""

@@ -6,11 +6,11 @@ from scipy.linalg import qr
 from skflexsurv._model.draws import Draws
 from skflexsurv._model.inference.grid_search import DEPTH, grow
 from skflexsurv._model.inference.propagation import Propagation
-from skflexsurv._model.posterior import STEP, LogPosterior
+from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._sampling.laplace import climb, first_guess
 from skflexsurv._sampling.target import Grid, Normal, Objective, Target, differenced
 from skflexsurv._sampling.transport.spline import weighted_quantiles
-from skflexsurv._typing import FloatArray
+from skflexsurv._typing import BoolArray, FloatArray
 from skflexsurv.exceptions import ImproperPosteriorError
 from skflexsurv.families._errors import INFORMATION_PER_EVENT
 
@@ -22,7 +22,7 @@ _MAY_VANISH = 0.06  # an sd from which the data may allow no cure, or no group e
 _WEAK = 0.5  # an sd of a row's location, in scales, over which its factor bends
 _MOST_WEAK = 24  # each costs a spline, fitted from few effective draws
 _FEW_CURED, _APART = -3, 3  # a shift in log odds; and sds between two modes
-_SHARP = 0.1  # a prior's precision, for each event, from which it can rival the data
+_SHARP = 4.0  # a likelihood's sd over a prior's, from which a valley can hide a mode
 _EDGES = np.array([0.002, 0.998])  # the furthest quantiles that a sample can place
 _THIN = 0.1  # 1 - skew² at the boundary
 _STEEP = 20  # with more coefficients, the density falls faster towards the boundary
@@ -44,7 +44,6 @@ class PosteriorTarget(Target):
         self._coef = np.flatnonzero(names == "coef")
         self._location = np.r_[np.flatnonzero(names == "centre"), self._coef]
         self._spread = np.flatnonzero(names == "log_spread")
-        self._shapes = np.flatnonzero(np.isin(names, self._model.shape_names))
         self._cure = np.flatnonzero(names == "cure_intercept")
         self._skew = np.flatnonzero(names == "skew")
         self._set_start()
@@ -65,18 +64,20 @@ class PosteriorTarget(Target):
         """Return the log posterior and its gradient."""
         return self.posterior.with_gradient(points)
 
-    def draws(self, points: FloatArray) -> Draws:
-        """Express points in the user's terms; raise if the scale has collapsed."""
-        posterior = self.posterior
-        draws = posterior.draws(points)
-        least = max(_COLLAPSED * posterior.unit, posterior.least_scale)
+    def with_rough_gradient(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Take the differences in single precision."""
+        return self.posterior.with_gradient(points, single=True)
+
+    def checked(self, draws: Draws) -> Draws:
+        """Return the draws; raise if their scale has collapsed."""
+        least = max(_COLLAPSED * self.posterior.unit, self.posterior.least_scale)
         if not self._model.knows_scale and draws.scale.min() < least:
             raise ImproperPosteriorError("The scale collapsed towards 0 in sampling.")
         return draws
 
     def report(self, points: FloatArray) -> dict[str, FloatArray]:
         """Return the parameters as users see them; the many coefficients come last."""
-        reported = self.draws(points).report()
+        reported = self.checked(self.posterior.draws(points)).report()
         return dict(sorted(reported.items(), key=lambda item: item[1].ndim))
 
     def search_objective(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -85,19 +86,13 @@ class PosteriorTarget(Target):
         The joint mode favours narrow spikes, at skew ±1 or a small scale. With the
         volume, the objective approximates the marginal density of the scalars.
         """
-        posterior, moved = self.posterior, np.r_[self._shapes, self._spread]
-        value, gradient = posterior.with_gradient(points)
-        variants = np.repeat(points[:, None], len(moved) + 1, axis=1)
-        variants[moved, np.arange(len(moved)) + 1] += STEP
-        parameters, _ = posterior.parameters(variants.reshape(len(points), -1))
-        width = parameters.scale * self._model.location_width(parameters.shapes)
-        information = INFORMATION_PER_EVENT * self.n_events
-        precision = information * (posterior.unit / width) ** 2
-        precision = precision + np.append(posterior.coef_precision, 0.0)[:, None]
-        volume = -0.5 * np.log(precision + 1e-300).sum(axis=0)
-        volume = volume.reshape(len(moved) + 1, -1)
-        gradient[moved] += np.nan_to_num(volume[1:] - volume[0]) / STEP
-        return value + volume[0], gradient
+        return self.posterior.with_gradient(points, log_volume=self._log_volume)
+
+    def _log_volume(self, scale: FloatArray, shapes: FloatArray) -> FloatArray:
+        width = scale * self._model.location_width(shapes) / self.posterior.unit
+        precision = INFORMATION_PER_EVENT * self.n_events / width**2
+        precision = precision + np.append(self.posterior.coef_precision, 0.0)[:, None]
+        return -0.5 * np.log(precision + 1e-300).sum(axis=0)
 
     def rescale(self, point: FloatArray) -> bool:
         """Measure locations in this point's scale, if the unit is far from it."""
@@ -144,13 +139,14 @@ class PosteriorTarget(Target):
         rows = rows[order[: min(np.sum(abs(triangle.diagonal()) > 1), _MOST_WEAK)]]
         return np.pad(rows, [(0, 0), (0, self.dimension - self.n_scalars - len(coef))])
 
-    def may_have_other_modes(self, normal: Normal) -> bool:
+    def offsets_of_other_modes(self, normal: Normal) -> FloatArray:
         """Look where this model is known to have them."""
-        return (
-            self._has_opposite_skew(normal)
-            or self._has_another_cure_fraction(normal)
-            or self._has_sharp_heavy_prior()
-        )
+        suspect = self._with_sharp_heavy_prior()
+        suspect[: self.n_scalars] |= self._has_opposite_skew(normal)
+        if self.is_wide:  # where a search is too rough to rule a mode out
+            suspect[self._cure] |= normal.factor.diagonal()[self._cure] > _VAGUE
+        diffuse = super().offsets_of_other_modes(normal)[:, suspect]
+        return np.column_stack([diffuse, *self._other_cure_fractions(normal)])
 
     def _has_opposite_skew(self, normal: Normal) -> bool:
         """Look for the mode across 0 that errors with two peaks give the skew.
@@ -158,32 +154,47 @@ class PosteriorTarget(Target):
         About a single mode, the density would fall four times as far to the opposite
         skew as to none.
         """
+        if not len(self._skew):
+            return False
         points = np.repeat(normal.mean[:, None], 3, axis=1)
         points[self._skew] *= [1, 0, -1]
-        here, symmetric, opposite = self(points)
+        here, symmetric, opposite = self.posterior(points)
         return bool(here - symmetric > 2 and here - opposite < 2 * (here - symmetric))
 
-    def _has_another_cure_fraction(self, normal: Normal) -> bool:
+    def _other_cure_fractions(self, normal: Normal) -> list[FloatArray]:
         """Search again from a low cure fraction, for which a long tail can make up."""
         if not len(self._cure):
-            return False
-        if self.is_wide and normal.factor.diagonal()[self._cure] > _VAGUE:
-            return True
+            return []
         start = self.start.copy()
         start[self._cure] += _FEW_CURED
         start = first_guess(self, start).mean
         other = climb(self.search_objective, Normal(start, normal.factor))
         (here, there), _ = self.search_objective(np.column_stack([normal.mean, other]))
         distance = np.linalg.norm(np.linalg.solve(normal.factor, other - normal.mean))
-        return bool(distance > _APART and there > here - DEPTH)
+        return [other - normal.mean] * bool(distance > _APART and there > here - DEPTH)
 
-    def _has_sharp_heavy_prior(self) -> bool:
-        """Look for a prior that the data can overrule, leaving a mode at its peak."""
-        problem, unit = self.posterior.problem, self.posterior.unit
-        given = problem.coef_priors.get("coef", {})
-        sds = [p.sd * problem.design.sd[j] for j, p in given.items() if p.is_heavy]
-        sds += [prior.sd for prior in problem.priors.values() if prior.is_heavy]
-        return any(_SHARP * self.n_events * sd**2 < unit**2 for sd in sds)
+    def _with_sharp_heavy_prior(self) -> BoolArray:
+        """Mark the coordinates of priors that are sharp, but that data can overrule.
+
+        Between the prior's peak and the likelihood's lies a valley whose depth is about
+        the log of the ratio of their sds.
+        """
+        posterior, problem = self.posterior, self.posterior.problem
+        prior_sd = np.full(self.dimension, np.inf)  # on the coordinates' scale
+        for column, prior in problem.coef_priors.get("coef", {}).items():
+            if prior.is_heavy:
+                axis = self._coef[problem.design.axes_of([column])]
+                prior_sd[axis] = prior.sd * problem.design.sd[column] / posterior.unit
+        for prior in problem.priors.values():
+            if prior.is_heavy:  # an intercept's, on which all the others can bear
+                prior_sd = np.minimum(prior_sd, prior.sd / posterior.unit / _SHARP)
+        variance = np.full(self.dimension, 1 / max(self.n_events, 1))
+        if np.isfinite(prior_sd).any():
+            gram = sum(X.T * w @ X for X, w in posterior.likelihood.whitened_rows())
+            variance[self._coef] = np.linalg.inv(
+                gram + 1e-6 * np.eye(len(gram))
+            ).diagonal()
+        return variance / INFORMATION_PER_EVENT > (_SHARP * prior_sd) ** 2
 
     def may_have_plateau(self, normal: Normal) -> bool:
         """Look for a scale, cure fraction or group sd that only its prior bounds."""

@@ -1,4 +1,4 @@
-"""Two ways to start chains, and the one loop that runs them to the goal."""
+"""Three ways to start chains, and the one loop that runs them to the goal."""
 
 import numpy as np
 from scipy.optimize import brentq
@@ -7,7 +7,7 @@ from skflexsurv._sampling.diagnostics import Sample, find_shortfall
 from skflexsurv._sampling.grid import GridCoordinates
 from skflexsurv._sampling.laplace import Laplace
 from skflexsurv._sampling.mcmc.bridge import bridge_evidence
-from skflexsurv._sampling.mcmc.chains import Chains
+from skflexsurv._sampling.mcmc.chains import FEW_PCN, MOST_PCN, Chains
 from skflexsurv._sampling.subsampling import find_surrogate
 from skflexsurv._sampling.target import Target
 from skflexsurv._sampling.transport.triangular import Transport
@@ -15,7 +15,6 @@ from skflexsurv._sampling.weights import Weighted
 from skflexsurv._typing import FloatArray
 
 _EVALUATIONS_PER_DRAW = (250, 5000)  # the cap, for many units and for few
-_MOST_PCN = 30  # moves in a sweep; about what a Hamiltonian one costs
 _SWEEPS = 5  # of a step in the warm-up
 _TEMPERING_EFFICIENCY = 0.4  # leaves about two effective points for each chain
 _EXPLORING_ROUNDS = 6  # with half as many, chains missed the mouth of a funnel
@@ -33,7 +32,7 @@ def start_by_tempering(
     its share of the chains, and pCN moves then go between them.
     """
     dimension, widened = laplace.target.dimension, any(widening > 1)
-    chains = Chains(laplace, widened * min(2 * dimension, _MOST_PCN), rng)
+    chains = Chains(laplace, FEW_PCN * (widened or not laplace.target.is_wide), rng)
     chains.reference_sd *= widening[:, None]
     count = _count(laplace.target, 200 if widened else 100)
     z = chains.reference_sd * rng.standard_normal((dimension, count * _SWEEPS))
@@ -46,7 +45,7 @@ def start_by_tempering(
         transport = Transport.fit(laplace, pool, pool.ess / 2)
         chains.start(np.repeat(z, pool.repeats(count, rng), axis=1), transport)
         visited = chains.run(_SWEEPS, tune=True).reshape(len(visited), -1)
-    _explore(chains, _EXPLORING_ROUNDS if widened else 1, _SWEEPS)
+    _explore(chains, _EXPLORING_ROUNDS if chains.n_pcn else 1, _SWEEPS)
     return chains
 
 
@@ -60,10 +59,23 @@ def _next_step(z: FloatArray, log_ratio: FloatArray) -> float:
     return 1.0 if excess(0) >= 0 else float(np.exp(brentq(excess, -740, 0, xtol=0.01)))
 
 
+def start_from_pool(
+    laplace: Laplace, pool: Weighted, rng: np.random.Generator
+) -> Chains:
+    """Start from resampled proposals, which are right but for the ends of the tails."""
+    target = laplace.target
+    chains = Chains(laplace, FEW_PCN * (not target.is_wide), rng)
+    pool = pool.flattened(laplace.n_scalars).truncated(50 + 8 * target.dimension)
+    z = np.repeat(pool.z, pool.repeats(_count(target, 200), rng), axis=1)
+    chains.start(z, Transport.fit(laplace, pool, pool.ess))
+    _explore(chains, _EXPLORING_ROUNDS - 2 if chains.n_pcn else 2, _SWEEPS)
+    return chains
+
+
 def start_on_grid(grid: GridCoordinates, rng: np.random.Generator) -> Chains:
     """Hold the grid's coordinates, which start out right, while the others settle."""
     misfit = max(-np.log(grid.efficiency), 4)  # about the variance of a log weight
-    chains = Chains(grid, min(int(3 * misfit), _MOST_PCN), rng)
+    chains = Chains(grid, min(int(3 * misfit), MOST_PCN), rng)
     chains.least_angle = _BOLDNESS / misfit
     chains.surrogate = find_surrogate(grid, rng, for_chains=True)
     thinned = chains.surrogate.thinned if chains.surrogate else grid.target
@@ -85,8 +97,8 @@ def run_chains(chains: Chains, n_draws: int) -> Sample:
         flat = flat[:, np.arange(n_draws) * flat.shape[1] // n_draws]
         z, points = flat[:-1], coordinates.place(flat[:-1])[0]
         distance = target.boundary_distance(points, np.full(n_draws, 1 / n_draws))
-        if distance < 1 and not chains.n_pcn:
-            chains.n_pcn = min(2 * target.dimension, _MOST_PCN)
+        if distance < 1 and chains.n_pcn <= FEW_PCN:
+            chains.n_pcn = min(FEW_PCN + 2 * target.dimension, MOST_PCN)
             _explore(chains, _EXPLORING_ROUNDS, min(target.dimension, 20))
             kept = chains.run(total)
             continue
