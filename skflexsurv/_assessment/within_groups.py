@@ -68,7 +68,6 @@ def _block(
             lambda u, left: (total @ by_row(some[left], u)).reshape(u.shape),
             quadrature.Conditional(centre, np.minimum(spread, sd[some])),
             sd[some],
-            np.arange(len(some)),
         )
         shifts = quadrature.shifts(codes, draws.scale[some], sd[some])
         effects, terms = quadrature.nodes(found, sd[some], shifts, _N_NODES, _STRETCH)

@@ -23,7 +23,6 @@ from skflexsurv.families._errors import INFORMATION_PER_EVENT, ErrorDistribution
 
 _TILE_BYTES = 2**21  # past the cache's size, since a tile takes some fifty calls
 _FEWEST_DRAWS = 16  # in a tile: they are NumPy's inner loop here
-_TRIAL_DRAWS = 9  # whose median resists the samplers' wildest proposals
 
 
 class _Part(NamedTuple):
@@ -103,6 +102,7 @@ class GroupShard:
         self, codes: IntArray, shards: Sequence[tuple[Shard, IntArray]], n_nodes: int
     ) -> None:
         self.codes, self.n_nodes, self._parts = codes, n_nodes, []
+        self._correction = np.array([0.0, 1.0])  # of the guess's centre and width
         for shard, own in shards:
             group, rows = np.searchsorted(codes, own), np.arange(len(own))
             shape = len(codes), len(rows)
@@ -122,33 +122,45 @@ class GroupShard:
             other._parts.append(_Part(single, group, total.astype(np.float32)))
         return other
 
+    @np.errstate(all="ignore")
+    def calibrate(self, parameters: Parameters) -> None:
+        """Learn how the guess at each conditional misses, to spare most searches."""
+        tile = _Tile.of(self._parts, parameters)
+        guess = tile.guess()
+        found = quadrature.locate(tile.log_likelihood, guess, tile.sd)
+        errors = np.array([found.centre - guess.centre, found.width]) / guess.width
+        self._correction = np.nan_to_num(np.median(errors, 3, keepdims=True), nan=1)
+
     def _integrals(
         self,
         parameters: Parameters,
         variants: int = 1,
         rng: np.random.Generator | None = None,
-    ) -> Iterator[tuple[slice, _Tile, Integral]]:
-        """Yield tiles of draws with their integrals, at fixed shifts or random ones.
+    ) -> Iterator[tuple[IntArray, _Tile, Integral]]:
+        """Yield tiles of draws with their integrals, at fixed or random shifts.
 
-        The guess at each conditional is corrected by how it misses under a few of the
-        draws. Under most of the others, that spares the search.
+        The nodes go where the conditionals are guessed to be. Draws under which they
+        miss come again, after a search.
         """
-        trial = _Tile.of(self._parts, parameters.take(slice(_TRIAL_DRAWS)))
-        guess, every = trial.guess(), np.arange(len(trial.sd))
-        found = quadrature.locate(trial.log_likelihood, guess, trial.sd, every)
-        errors = np.array([found.centre - guess.centre, found.width]) / guess.width
-        miss, stretch = np.nan_to_num(np.median(errors, axis=3, keepdims=True), nan=1)
-
+        miss, stretch = self._correction.astype(parameters.scale.dtype)
         width = len(self) * self.n_nodes * variants
         size = max(_TILE_BYTES // miss.itemsize, _FEWEST_DRAWS * width // variants)
-        for draws in blocks(len(parameters.scale), width, size):
-            tile = _Tile.of(self._parts, parameters.take(draws))
-            shift = quadrature.shifts(self.codes, tile.parameters.scale, tile.sd)
-            shift = shift if rng is None else rng.random(shift.shape)
-            centre, spread = tile.guess()
-            guess = Conditional(centre + spread * miss, spread * stretch)
-            arguments = tile.log_likelihood, guess, tile.sd, shift, self.n_nodes
-            yield draws, tile, quadrature.integrate(*arguments)
+        done = np.full(len(parameters.scale), False)
+        for search in False, True:
+            left = np.flatnonzero(~done)
+            for draws in (left[block] for block in blocks(len(left), width, size)):
+                tile = _Tile.of(self._parts, parameters.take(draws))
+                centre, spread = tile.guess()
+                place = Conditional(centre + spread * miss, spread * stretch)
+                if search:
+                    place = quadrature.locate(tile.log_likelihood, place, tile.sd)
+                shift = quadrature.shifts(self.codes, tile.parameters.scale, tile.sd)
+                shift = shift if rng is None else rng.random(shift.shape)
+                arguments = tile.log_likelihood, place, tile.sd, shift, self.n_nodes
+                integral = quadrature.integrate(*arguments)
+                done[draws] = search | integral.is_covered
+                if done[draws].any():
+                    yield draws, tile, integral
 
     def total(self, parameters: Parameters) -> FloatArray:
         """Return the sum of the groups' log likelihoods, for each draw."""
@@ -159,7 +171,9 @@ class GroupShard:
 
     def differences(self, parameters: Parameters, steps: Steps) -> FloatArray:
         """As `Shard.differences`: a small change is its mean over the nodes."""
-        variants, results = len(steps.intercept), []
+        variants = len(steps.intercept)
+        n_coef = sum(len(getattr(parameters, name)) for name in steps.variant_of)
+        results = np.empty((variants + n_coef, len(parameters.scale)))
         for draws, tile, integral in self._integrals(parameters, variants=variants):
             log_likelihood, effects, shares = integral
             own, result = steps.take(draws), np.zeros(())
@@ -174,8 +188,8 @@ class GroupShard:
             result[0] = log_likelihood.sum(axis=0)
             squares = (shares * effects**2).sum(axis=(0, 1)) / tile.sd**2
             result[:variants] += own.log_group_sd * (squares - len(self.codes))
-            results.append(result)
-        return np.hstack(results)
+            results[:, draws] = result
+        return results
 
     def draw_effects(self, parameters: Parameters, seed: int) -> FloatArray:
         """Draw each effect as one node, chosen by its share, at a random shift."""

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skflexsurv._typing import FloatArray, IntArray
+from skflexsurv._typing import BoolArray, FloatArray, IntArray
 
 # Of each group, given its effects under some of the draws.
 LogLikelihood = Callable[[FloatArray, IntArray], FloatArray]
@@ -39,10 +39,6 @@ class Conditional(NamedTuple):
     centre: FloatArray  # (groups, 1, draws)
     width: FloatArray
 
-    def take(self, draws: IntArray) -> "Conditional":
-        """Return those under some of the draws."""
-        return Conditional(self.centre[..., draws], self.width[..., draws])
-
 
 class Integral(NamedTuple):
     """Each group's log likelihood, the nodes, and each node's share of it."""
@@ -51,33 +47,42 @@ class Integral(NamedTuple):
     effects: FloatArray
     shares: FloatArray
 
+    @property
+    def is_covered(self) -> BoolArray:
+        """For each draw, whether all the mass lies within the nodes, and on several."""
+        peaks = self.shares.max(axis=0)
+        inside = (peaks[[0, -1]] < _OUTER_SHARE).all(axis=0)
+        return inside & (peaks < _LARGEST_SHARE).all(axis=0)
+
 
 def locate(
-    log_likelihood: LogLikelihood, start: Conditional, sd: FloatArray, draws: IntArray
+    log_likelihood: LogLikelihood, start: Conditional, sd: FloatArray
 ) -> Conditional:
-    """Find every group's conditional posterior, under all of ``draws`` at once.
+    """Find every group's conditional posterior, for every draw at once.
 
     Five points widen until no outer one holds most of the mass, and then narrow on
     their weighted mean. Unlike Newton's method, that cannot be thrown by an edge.
     """
-    found, left = start.take(draws), np.arange(len(draws))
+    found, left = Conditional(*map(np.array, start)), np.arange(len(sd))
     settled, points = np.full(found.centre.shape, False), _POINTS.astype(sd.dtype)
     for _ in range(_MOST_STEPS):
-        (centre, width), some = found.take(left), draws[left]
+        centre, width = (values.take(left, axis=2) for values in found)
         effects = centre + width * points
-        values = log_likelihood(effects, some) - 0.5 * (effects / sd[some]) ** 2
+        values = log_likelihood(effects, left) - 0.5 * (effects / sd[left]) ** 2
         shares = normalise(np.fmax(values, np.finfo(sd.dtype).min))[1]
         mean = (shares * points).sum(axis=1, keepdims=True)
         variance = (shares * points**2).sum(axis=1, keepdims=True) - mean**2
         ratio = np.sqrt(variance + (_SPACING / 3) ** 2)
         outside = np.maximum(shares[:, :1], shares[:, -1:]) > 0.5
-        found.centre[..., left] += width * np.where(settled, 0, mean)
-        found.width[..., left] *= np.where(settled, 1, np.where(outside, 2, ratio))
+        found.centre[..., left] = centre + width * np.where(settled, 0, mean)
+        found.width[..., left] = width * np.where(
+            settled, 1, np.where(outside, 2, ratio)
+        )
         settled = settled | (~outside & (ratio > _SETTLED))
         unsettled = ~settled.all(axis=(0, 1))
         if not unsettled.any():
             break
-        settled, left = settled[..., unsettled], left[unsettled]
+        settled, left = settled.compress(unsettled, axis=2), left[unsettled]
     return found
 
 
@@ -112,31 +117,16 @@ def nodes(
 
 def integrate(
     log_likelihood: LogLikelihood,
-    guess: Conditional,
+    conditional: Conditional,
     sd: FloatArray,
     shift: FloatArray,
     n_nodes: int,
 ) -> Integral:
-    """Integrate every group's likelihood over its effect.
-
-    Under a draw for which the ``guess`` leaves some group's mass at the outer nodes, or
-    on one node, the conditionals are located and the integrals taken again.
-    """
-
-    def at(conditional: Conditional, draws: IntArray) -> Integral:
-        effects, terms = nodes(conditional, sd[draws], shift[..., draws], n_nodes)
-        terms += log_likelihood(effects, draws)
-        total, shares = normalise(terms)
-        return Integral(total, effects, shares)
-
-    result = at(guess, np.arange(len(sd)))
-    peaks = result.shares.max(axis=0)
-    covered = (peaks[[0, -1]] < _OUTER_SHARE).all(0) & (peaks < _LARGEST_SHARE).all(0)
-    if len(missed := np.flatnonzero(~covered)):
-        again = at(locate(log_likelihood, guess, sd, missed), missed)
-        for values, part in zip(result, again, strict=True):
-            values[..., missed] = part
-    return result
+    """Integrate every group's likelihood over its effect."""
+    effects, terms = nodes(conditional, sd, shift, n_nodes)
+    terms += log_likelihood(effects, np.arange(len(sd)))
+    total, shares = normalise(terms)
+    return Integral(total, effects, shares)
 
 
 def shifts(groups: IntArray, scale: FloatArray, sd: FloatArray) -> FloatArray:

@@ -232,6 +232,8 @@ class TotalLikelihood:
 
         It must also show no bias against twice as many. Returns whether any were added.
         """
+        for shard in self.group_shards:
+            shard.calibrate(parameters.take(slice(None, None, 4)))
         first = n_nodes = self.group_shards[0].n_nodes
         while n_nodes < _MOST_NODES:
             self._set_nodes(2 * n_nodes)
