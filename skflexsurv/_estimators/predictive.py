@@ -35,7 +35,7 @@ class _PredictionMixin:
         if "posterior" not in self._cache:
             problem = self._fit.problem
             self._cache["posterior"] = Posterior(
-                self._fit.draws, problem.design.mean, problem.observations.log_time
+                self._fit.draws, problem.centre, problem.observations.log_time
             )
         return self._cache["posterior"]
 

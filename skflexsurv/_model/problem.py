@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from skflexsurv._data.design import Design
 from skflexsurv._data.observations import Observations
 from skflexsurv._model.draws import Draws
@@ -68,16 +70,26 @@ class Problem:
     coef_priors: Mapping[str, Mapping[int, UserPrior]] = field(default_factory=dict)
 
     @property
+    def designs(self) -> list[Design]:
+        """Those of the location and of the other predictors."""
+        return [self.design, *(each.design for each in self.ancillary.values())]
+
+    @property
+    def centre(self) -> FloatArray:
+        """The mean of each column that some predictor uses; 0 for the others."""
+        designs = self.designs
+        return np.select([own.used for own in designs], [own.mean for own in designs])
+
+    @property
     def n_parameters(self) -> int:
         """The number that the likelihood depends on, with group effects integrated."""
-        designs = [self.design, *(design for design, _ in self.ancillary.values())]
         scalars = (
             self.model.fixed_scale is None,
             "cure" in self.ancillary,
             self.n_groups,
         )
         n_scalars = 1 + len(self.model.shape_names) + sum(map(bool, scalars))
-        return n_scalars + sum(design.rank for design in designs)
+        return n_scalars + sum(design.rank for design in self.designs)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,12 @@ from numpy.typing import ArrayLike
 
 from skflexsurv._blocks import blocks
 from skflexsurv._prediction import arguments, evaluation, integrals
-from skflexsurv._prediction.distribution import BLOCK_SIZE, Accuracy, Predictive
+from skflexsurv._prediction.distribution import (
+    BLOCK_SIZE,
+    Accuracy,
+    Predictive,
+    Request,
+)
 from skflexsurv._prediction.evaluation import LOG_RANGE, for_each_row, to_time
 from skflexsurv._typing import FloatArray
 
@@ -49,7 +54,10 @@ def _restricted_mean(
 
 def _incidence(distribution: Predictive, times: FloatArray, cause: int) -> FloatArray:
     cumulative = _cumulative_hazard(distribution, times, None)
-    u, mean = np.log(times), distribution.mean(Accuracy.SURVIVAL, tabulate=True)
+    u, mean = (
+        np.log(times),
+        distribution.mean(Request(Accuracy.SURVIVAL, tabulate=True)),
+    )
     grid = integrals.incidence_grid(mean, u)[0]
     for rows in blocks(len(distribution), len(grid) * distribution.n_draws, BLOCK_SIZE):
         known = integrals.shares(distribution[rows], grid)

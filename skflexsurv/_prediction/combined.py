@@ -8,7 +8,13 @@ import numpy as np
 
 from skflexsurv._data.observations import Observations
 from skflexsurv._logs import log_mean_exp
-from skflexsurv._prediction.distribution import Accuracy, Index, Logs, Predictive, mix
+from skflexsurv._prediction.distribution import (
+    Index,
+    Logs,
+    Predictive,
+    Request,
+    mix,
+)
 from skflexsurv._typing import FloatArray, IntArray
 
 
@@ -24,11 +30,6 @@ class _Combined(Predictive):
 
     def __getitem__(self, rows: Index) -> Self:
         return replace(self, parts=tuple(part[rows] for part in self.parts))
-
-    def _means(self, accuracy: Accuracy, tabulate: bool) -> tuple[Predictive, ...]:
-        if accuracy is Accuracy.MEDIAN:  # it is not the parts' median
-            accuracy = Accuracy.QUANTILE
-        return tuple(part.mean(accuracy, tabulate) for part in self.parts)
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,14 @@ class Mixture(_Combined):
     def guess(self) -> FloatArray:
         return self.parts[self.weights.argmax()].guess()
 
-    def mean(self, accuracy: Accuracy, tabulate: bool = False) -> Predictive:
-        return replace(self, parts=self._means(accuracy, tabulate), owner=None)
+    def mean(self, request: Request) -> Predictive:
+        # The parts' errors are independent, and count in proportion to their weights.
+        slacks = np.maximum(1 / self.weights / np.sqrt(len(self.parts)), 1)
+        parts = (
+            part.mean(request.of_parts()._replace(slack=request.slack * slack))
+            for part, slack in zip(self.parts, slacks, strict=True)
+        )
+        return replace(self, parts=tuple(parts), owner=None)
 
     def evaluate(self, u: FloatArray, hazard: bool = False) -> Logs:
         if self.owner is None:
@@ -132,8 +139,10 @@ class Competing(_Combined):
     def guess(self) -> FloatArray:
         return np.min([part.guess() for part in self.parts], axis=0)
 
-    def mean(self, accuracy: Accuracy, tabulate: bool = False) -> Predictive:
-        return replace(self, parts=self._means(accuracy, tabulate))
+    def mean(self, request: Request) -> Predictive:
+        return replace(
+            self, parts=tuple(p.mean(request.of_parts()) for p in self.parts)
+        )
 
     def evaluate(self, u: FloatArray, hazard: bool = False) -> Logs:
         each = [part.evaluate(u, hazard) for part in self.parts]
@@ -180,7 +189,7 @@ class KnownHazard(Predictive):
     def guess(self) -> FloatArray:
         return -np.log(self.hazards.max(axis=1))
 
-    def mean(self, accuracy: Accuracy, tabulate: bool = False) -> Predictive:
+    def mean(self, request: Request) -> Predictive:
         return self
 
     def evaluate(self, u: FloatArray, hazard: bool = False) -> Logs:

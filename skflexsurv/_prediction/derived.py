@@ -11,10 +11,13 @@ from skflexsurv._prediction.combined import Mixture
 from skflexsurv._prediction.coresets.validation import EARLY
 from skflexsurv._prediction.distribution import (
     BLOCK_SIZE,
+    ROUGH,
+    TAIL,
     Accuracy,
     Index,
     Logs,
     Predictive,
+    Request,
 )
 from skflexsurv._prediction.rows import Rows
 from skflexsurv._typing import FloatArray, IntArray
@@ -65,26 +68,18 @@ class Residual(Predictive):
     def guess(self) -> FloatArray:
         return self.whole.guess()
 
-    def mean(self, accuracy: Accuracy, tabulate: bool = False) -> Predictive:
-        start = self.elapsed[:, None, None]
-        if accuracy is Accuracy.ROUGH:
-            whole = self.whole.mean(accuracy)
-        elif accuracy in (Accuracy.HAZARD, Accuracy.TAIL):
-            whole = self.whole.mean(Accuracy.TAIL)
+    def mean(self, request: Request) -> Predictive:
+        if request.accuracy is Accuracy.ROUGH:
+            whole = self.whole.mean(ROUGH)
+        elif request.accuracy in (Accuracy.HAZARD, Accuracy.TAIL) or not isinstance(
+            self.whole, Rows
+        ):
+            whole = self.whole.mean(TAIL)
         else:
-            whole = self._mean_by_age()
-        return Residual(whole, self.elapsed, whole.log_survival(start))
-
-    def _mean_by_age(self) -> Predictive:
-        """Return the whole life's mean, from fewer draws for rows that are young."""
-        if not isinstance(self.whole, Rows):
-            return self.whole.mean(Accuracy.TAIL)
-        rough = self.whole.mean(Accuracy.ROUGH)
-        late = rough.log_survival(self.elapsed[:, None, None])[:, 0, 0] < -EARLY
-        sizes = np.empty(len(self), int)
-        for rows, accuracy in (~late, Accuracy.QUANTILE), (late, Accuracy.TAIL):
-            sizes[rows] = self.whole[np.flatnonzero(rows)].mean(accuracy).sizes
-        return replace(rough, sizes=sizes)
+            whole = _mean_by_age(self.whole, self.elapsed)
+        return Residual(
+            whole, self.elapsed, whole.log_survival(self.elapsed[:, None, None])
+        )
 
     def _spent(self) -> FloatArray:
         if self.spent is not None:
@@ -135,6 +130,15 @@ class Residual(Predictive):
         return joint - self.whole.log_predictive(alive)
 
 
+def _mean_by_age(whole: Rows, elapsed: FloatArray) -> Predictive:
+    """Return the whole life's mean, from fewer draws for rows that are young."""
+    rough, sizes = whole.mean(ROUGH), np.empty(len(whole), int)
+    late = rough.log_survival(elapsed[:, None, None])[:, 0, 0] < -EARLY
+    for rows, request in (~late, Request(Accuracy.QUANTILE)), (late, TAIL):
+        sizes[rows] = whole[np.flatnonzero(rows)].mean(request).sizes
+    return replace(rough, sizes=sizes)
+
+
 @dataclass(frozen=True)
 class Average(Predictive):
     """The distribution of a random one of ``members``, repeated ``copies`` times."""
@@ -158,10 +162,8 @@ class Average(Predictive):
     def guess(self) -> FloatArray:
         return np.full(len(self), np.median(self.members.guess()))
 
-    def mean(self, accuracy: Accuracy, tabulate: bool = False) -> Predictive:
-        if accuracy is Accuracy.MEDIAN:  # it lies in the members' tails
-            accuracy = Accuracy.QUANTILE
-        return replace(self, members=self.members.mean(accuracy, tabulate))
+    def mean(self, request: Request) -> Predictive:
+        return replace(self, members=self.members.mean(request.of_parts()))
 
     def evaluate(self, u: FloatArray, hazard: bool = False) -> Logs:
         points = u.reshape(-1, u.shape[2])

@@ -7,7 +7,7 @@ draws weigh equally. Callers silence NumPy's floating-point warnings.
 
 from abc import ABC, abstractmethod
 from enum import IntEnum
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -35,6 +35,23 @@ class Accuracy(IntEnum):
     HAZARD = 3
     QUANTILE = 4  # also life after an early time
     TAIL = 5  # life after any time, and all that lies further out
+
+
+class Request(NamedTuple):
+    """What is asked of a posterior mean."""
+
+    accuracy: Accuracy
+    # All rows get the same points, and a noise of about 1e-4 in survival does no harm.
+    tabulate: bool = False
+    slack: float = 1.0  # by which errors in survival may exceed the usual ones
+
+    def of_parts(self) -> "Request":
+        """Return what this asks of the distributions that are mixed or multiplied."""
+        is_median = self.accuracy is Accuracy.MEDIAN  # which lies in the parts' tails
+        return self._replace(accuracy=Accuracy.QUANTILE) if is_median else self
+
+
+ROUGH, TAIL = Request(Accuracy.ROUGH), Request(Accuracy.TAIL)
 
 
 class Predictive(ABC):
@@ -77,12 +94,8 @@ class Predictive(ABC):
         """Return the distributions under some of the draws, in that order."""
 
     @abstractmethod
-    def mean(self, accuracy: Accuracy, tabulate: bool = False) -> "Predictive":
-        """Return the posterior predictive distributions, as if under a single draw.
-
-        ``tabulate`` promises that all rows get the same points, and accepts a noise of
-        about 1e-4 in survival.
-        """
+    def mean(self, request: Request) -> "Predictive":
+        """Return the posterior predictive distributions, as if under a single draw."""
 
     @abstractmethod
     def guess(self) -> FloatArray:
@@ -159,7 +172,7 @@ class Predictive(ABC):
         """Return the log posterior mean of the likelihood of one outcome a row."""
         result, delayed = np.empty(len(self)), observations.entry > -np.inf
         # Without delayed entry the likelihood is linear in the curve.
-        for chosen, source in (~delayed, self.mean(Accuracy.TAIL)), (delayed, self):
+        for chosen, source in (~delayed, self.mean(TAIL)), (delayed, self):
             for block in blocks(chosen.sum(), 3 * source.n_draws, BLOCK_SIZE):
                 rows = np.flatnonzero(chosen)[block]
                 values = source[rows]._log_likelihood(

@@ -10,7 +10,15 @@ from numpy.typing import ArrayLike
 
 from skflexsurv._blocks import blocks
 from skflexsurv._prediction import arguments, integrals, interpolation
-from skflexsurv._prediction.distribution import BLOCK_SIZE, Accuracy, Logs, Predictive
+from skflexsurv._prediction.distribution import (
+    BLOCK_SIZE,
+    ROUGH,
+    TAIL,
+    Accuracy,
+    Logs,
+    Predictive,
+    Request,
+)
 from skflexsurv._prediction.rows import MeanRows
 from skflexsurv._threads import serial_blas
 from skflexsurv._typing import FloatArray, IntArray
@@ -32,7 +40,7 @@ def numerical(method: Callable[_P, _R]) -> Callable[_P, _R]:
     @wraps(method)
     def run(*args: _P.args, **kwargs: _P.kwargs) -> _R:
         with serial_blas(), np.errstate(all="ignore"):
-            np.setbufsize(256)  # or a tile's short rows are copied; errstate undoes it
+            np.setbufsize(1024)  # or a tile's short rows are copied; errstate undoes it
             return method(*args, **kwargs)
 
     return run
@@ -101,7 +109,7 @@ def _mean_curve(
     def curve(rows: Predictive, u: FloatArray) -> FloatArray:
         return logarithm(rows.evaluate(for_each_row(rows, u), rate))[None, ..., 0]
 
-    return over_times(distribution.mean(accuracy, many), curve, times, rate)[0]
+    return over_times(distribution.mean(Request(accuracy, many)), curve, times, rate)[0]
 
 
 def cumulative_hazard(distribution: Predictive, times: ArrayLike) -> FloatArray:
@@ -151,13 +159,13 @@ def rough_quantile(
 ) -> tuple[FloatArray, FloatArray]:
     """Return a quantile from the fewest draws, as `Predictive.invert` does."""
     q = np.full((len(distribution), 1, 1), level)
-    return distribution.mean(Accuracy.ROUGH).invert(q, _TIME_TOLERANCE)
+    return distribution.mean(ROUGH).invert(q, _TIME_TOLERANCE)
 
 
 def _solve(distribution: Predictive, level: float) -> FloatArray:
     central = _CENTRAL_LEVELS[0] <= level <= _CENTRAL_LEVELS[1]
     accuracy = Accuracy.QUANTILE if central else Accuracy.TAIL
-    mean = distribution.mean(Accuracy.MEDIAN if level == 0.5 else accuracy)
+    mean = distribution.mean(Request(Accuracy.MEDIAN if level == 0.5 else accuracy))
     found, slope = rough_quantile(distribution, level)
     rows = np.arange(len(mean))
     if isinstance(mean, MeanRows):  # for many, the fewest draws were enough
@@ -170,11 +178,11 @@ def _solve(distribution: Predictive, level: float) -> FloatArray:
 def restricted_mean(distribution: Predictive, horizon: FloatArray) -> FloatArray:
     """Return the mean of the time capped at a horizon for each row."""
     shared = horizon.strides == (0,)  # one time was given for all
-    mean = distribution.mean(Accuracy.SURVIVAL, tabulate=shared)
+    mean = distribution.mean(Request(Accuracy.SURVIVAL, tabulate=shared))
     result = integrals.area(mean, 0, horizon)[:, 0]
     # Far past the bulk, the area hangs on small probabilities.
     far = np.flatnonzero(result < horizon / 20)
-    tail = distribution[far].mean(Accuracy.TAIL)
+    tail = distribution[far].mean(TAIL)
     result[far] = integrals.area(tail, 0, horizon[far])[:, 0]
     return np.minimum(result, horizon)
 
@@ -184,7 +192,7 @@ def incidence(distribution: Predictive, times: FloatArray, cause: Any) -> FloatA
     result, u = cumulative_hazard(distribution, times)[..., None], np.log(times)
     layers = [0, 1 + distribution.causes.index(cause)]
     for rows in blocks(len(result), 128 + len(u), 4 * BLOCK_SIZE):
-        mean = distribution[rows].mean(Accuracy.SURVIVAL, tabulate=True)
+        mean = distribution[rows].mean(Request(Accuracy.SURVIVAL, tabulate=True))
         grid, known = integrals.incidence_grid(mean, u)
         result[rows] = integrals.incidence(grid, known[layers], u, result[rows])
     return result[..., 0]

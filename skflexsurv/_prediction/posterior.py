@@ -23,7 +23,7 @@ from skflexsurv._prediction.coresets.construction import (
     median_error,
     whiten,
 )
-from skflexsurv._prediction.distribution import QUARTILE_RISE, Accuracy
+from skflexsurv._prediction.distribution import QUARTILE_RISE, Accuracy, Request
 from skflexsurv._prediction.groups import (
     REPEATS,
     common_effect,
@@ -40,6 +40,7 @@ _N_BINS = 20
 # The standard error that plain thinning would leave in the mean of a log likelihood.
 # Matched moments remove its first two orders, so the real error is far smaller.
 _THINNING_ERROR = 0.01
+_SPREADS_PER_SURVIVAL = 1.85  # a curve's inverse slope at its median
 _STEEP = 0.1  # a shorter side than this marks a skew near ±1
 
 
@@ -77,20 +78,13 @@ class Posterior:
         widths = draws.model.location_width(draws.shapes)
         self.short_side = float(np.quantile(widths, 0.15) ** 2)
         self.sizes = self._worthwhile(_SIZES)
-        self._chosen: dict[tuple[int, Accuracy], int] = {}
+        self._chosen: dict[tuple[int, Accuracy, float], int] = {}
 
-        median = median_error(few)
         # The posterior mean, as one draw whose location is the median.
-        self.typical = _mean_parameters(self.draws, np.median(median))
-        # As in least squares, a typical row's distance is √columns times the sd of the
-        # centre's median, given the error's parameters.
-        others = centred(np.vstack([np.log(few.scale), np.arcsinh(few.shapes)])).T
-        location = centred(
-            few.intercept + median + common_effect(few) + centre[None] @ few.coef
-        )[0]
-        location -= others @ np.linalg.lstsq(others, location)[0]
+        self.typical = _mean_parameters(self.draws, np.median(median_error(few)))
         n_columns = self._slopes.any(axis=1).sum() if self.sizes else 0
-        self._usual = location.std() * np.sqrt(n_columns)
+        # As in least squares, a typical row's distance.
+        self._usual = self.spread * _sd_at_centre(few, centre) * np.sqrt(n_columns)
         self._edges = self._usual * _BIN_RATIO ** np.arange(1, _N_BINS + 1)
 
     @property
@@ -162,17 +156,19 @@ class Posterior:
         intercept = draws.intercept + self.centre @ draws.coef
         return replace(draws, intercept=intercept, coef=np.eye(len(draws))), moved
 
-    def sizes_for(self, distance: FloatArray, accuracy: Accuracy) -> IntArray:
+    def sizes_for(self, distance: FloatArray, request: Request) -> IntArray:
         """Return the fewest parameter vectors that serve each row."""
+        accuracy = request.accuracy
+        slack = request.slack if accuracy is Accuracy.SURVIVAL else 1.0
         if accuracy is Accuracy.ROUGH or not self.sizes:
             return np.full(len(distance), self.fewest)
         if accuracy is Accuracy.MEDIAN and "cure" not in self.draws.ancillary:
             accuracy = Accuracy.SURVIVAL
         bins, sizes = self._edges.searchsorted(distance), np.zeros(_N_BINS + 1, int)
         for bin_ in np.flatnonzero(np.bincount(bins)).tolist():
-            if (bin_, accuracy) not in self._chosen:
-                self._chosen[bin_, accuracy] = self._choose(bin_, accuracy)
-            sizes[bin_] = self._chosen[bin_, accuracy]
+            if (key := (bin_, accuracy, slack)) not in self._chosen:
+                self._chosen[key] = self._choose(*key)
+            sizes[bin_] = self._chosen[key]
         return sizes[bins]
 
     @cached_property
@@ -181,7 +177,7 @@ class Posterior:
         moves = validation.directions(self._slopes, axes, self.draws)
         return np.nan_to_num(moves / np.linalg.norm(moves @ root, axis=1)[:, None])
 
-    def _choose(self, bin_: int, accuracy: Accuracy) -> int:
+    def _choose(self, bin_: int, accuracy: Accuracy, slack: float) -> int:
         draws = self.draws
         n_groups = 0 if draws.groups is None else len(draws.groups.effects)
         # Near a plateau a quantile hangs on the last digits, and so does the tail of a
@@ -189,7 +185,7 @@ class Posterior:
         if accuracy > Accuracy.SURVIVAL and ("cure" in draws.ancillary or n_groups > 1):
             return len(draws)
         check = validation.CHECKS[accuracy]
-        if bin_ == _N_BINS or self._edges[bin_] > check.reach * self.spread:
+        if bin_ == _N_BINS or self._edges[bin_] > check.reach * slack * self.spread:
             return len(draws)
         # Most rows lie on the bin's outer edge, and the rest on its inner one.
         radius = np.full((validation.N_ROWS, 1), self._edges[bin_])
@@ -204,7 +200,9 @@ class Posterior:
         needed, least = 0.0, np.inf
         for size in self._worthwhile(check.sizes):
             if size >= needed:
-                error = excess(*self.widened(self.coreset(size), X, radius[:, 0]))
+                error = (
+                    excess(*self.widened(self.coreset(size), X, radius[:, 0])) / slack
+                )
                 if error <= 1:
                     return size
                 if error < least:  # errors fall no faster than 1 / size
@@ -261,6 +259,25 @@ class Posterior:
                 draws = self.draws if size == np.inf else thinned(int(size))
                 result[rows], used[rows] = compute(draws, rows), len(draws)
         return result[:, :-1]
+
+
+def _sd_at_centre(draws: Draws, centre: FloatArray) -> float:
+    """Return the sd of the centre's curve, in spreads, given the error's parameters.
+
+    It is read from survival at the median, which a cure fraction's ridge leaves alone.
+    """
+    draws = replace(
+        draws, intercept=draws.intercept + common_effect(draws), groups=None
+    )
+    median = np.median(draws.location(centre[None]) + median_error(draws))
+    log_survival = kernels.by_draw(
+        draws, centre[None], np.full((1, 1, 1), median), False
+    )
+    survival = centred(np.exp(log_survival[0][0]))[0]
+    others = centred(np.vstack([np.log(draws.scale), np.arcsinh(draws.shapes)])).T
+    return _SPREADS_PER_SURVIVAL * np.std(
+        survival - others @ np.linalg.lstsq(others, survival)[0]
+    )
 
 
 def _mean_parameters(draws: Draws, shift: float) -> Draws:

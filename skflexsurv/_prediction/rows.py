@@ -21,6 +21,7 @@ from skflexsurv._prediction.distribution import (
     Index,
     Logs,
     Predictive,
+    Request,
 )
 from skflexsurv._prediction.groups import with_own_groups
 from skflexsurv._prediction.posterior import Posterior
@@ -74,17 +75,14 @@ class Rows(Predictive):
             self, chosen=draws if self.chosen is None else self.chosen[draws]
         )
 
-    def mean(self, accuracy: Accuracy, tabulate: bool = False) -> "MeanRows":
+    def mean(self, request: Request) -> "MeanRows":
         sizes = np.empty(len(self), int)
         for posterior, rows in self._by_posterior():
-            sizes[rows] = posterior.sizes_for(self.distance[rows], accuracy)
-        # A hazard must follow the errors' steeper side.
-        width = (
-            min(2 * self.posterior.short_side, 1) if accuracy is Accuracy.HAZARD else 1
-        )
-        return MeanRows(
-            self.posterior, self.X, self.distance, None, sizes, tabulate * width
-        )
+            sizes[rows] = posterior.sizes_for(self.distance[rows], request)
+        width = float(request.tabulate)
+        if request.accuracy is Accuracy.HAZARD:  # it follows the errors' steeper side
+            width *= min(2 * self.posterior.short_side, 1)
+        return MeanRows(self.posterior, self.X, self.distance, None, sizes, width)
 
     def _blocks(self) -> Iterator[tuple[Index, Draws, FloatArray]]:
         """Yield the positions of some rows, their draws, and those rows, dense."""

@@ -64,7 +64,7 @@ def merge_rows(problem: Problem) -> Problem:
     time = np.where(np.isfinite(rows.lower), rows.lower, rows.upper)
     if len(np.unique(time)) > _MOSTLY_DISTINCT * len(X):
         return problem
-    designs = [problem.design, *(each.design for each in problem.ancillary.values())]
+    designs = problem.designs
     used = np.ones(X.shape[1], bool)  # a last column, of groups, counts too
     used[: len(designs[0].used)] = np.any([design.used for design in designs], axis=0)
     # Sorting by an irregular mixture of the columns makes equal rows neighbours.

@@ -14,7 +14,7 @@ from skflexsurv._prediction import arguments, by_draw, evaluation
 from skflexsurv._prediction.combined import Competing, KnownHazard
 from skflexsurv._prediction.curves.uncertainty import UncertaintyMixin
 from skflexsurv._prediction.derived import Average, Residual
-from skflexsurv._prediction.distribution import Accuracy
+from skflexsurv._prediction.distribution import ROUGH
 from skflexsurv._prediction.drawing import MAX_LABELLED, QUANTITIES, Chart
 from skflexsurv._prediction.evaluation import numerical
 from skflexsurv._typing import FloatArray
@@ -170,7 +170,7 @@ class BaseCurves(UncertaintyMixin):
         """Return −log(median), or −log(restricted mean) if some are cured."""
         distribution = self._distribution
         end = evaluation.for_each_row(distribution[:1], np.array([np.inf]))
-        if np.isneginf(distribution[:1].mean(Accuracy.ROUGH).log_survival(end)).all():
+        if np.isneginf(distribution[:1].mean(ROUGH).log_survival(end)).all():
             return -evaluation.quantile(distribution, 0.5)
         follow_up = np.broadcast_to(self._context.times[-1], len(distribution))
         return -np.log(evaluation.restricted_mean(distribution, follow_up))
