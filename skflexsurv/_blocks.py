@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 TILE_SIZE = 32_768  # elements; a few temporaries of this size fit the L2 cache
+BLOCK_SIZE = 2**20  # values held at once: 8 MB, and enough for tables to pay off
 
 
 def blocks(length: int, width: int, size: int = TILE_SIZE) -> Iterator[slice]:

@@ -13,6 +13,7 @@ from skflexsurv._data.observations import Observations
 from skflexsurv._estimators.assessed import AssessmentMixin
 from skflexsurv._estimators.unwrap import final_estimator
 from skflexsurv._model.problem import Problem
+from skflexsurv._sampling.diagnostics import RELIABLE_K
 from skflexsurv._typing import FloatArray
 from skflexsurv.families._priors import PowerPrior
 from skflexsurv.families._rate_mixture import RateMixtureModel
@@ -133,7 +134,7 @@ def leave_one_out(models: Mapping[Any, Any]) -> tuple[FloatArray, FloatArray, in
 def _count_unreliable(model: AssessmentMixin) -> int:
     pointwise = model._pointwise()
     influential = pointwise.largest_ratio > SMOOTHING_THRESHOLD
-    return int(np.sum(influential & ~(pointwise.pareto_k <= 0.7)))
+    return int(np.sum(influential & ~(pointwise.pareto_k <= RELIABLE_K)))
 
 
 def _fitted_estimators(models: Mapping[Any, Any]) -> dict[Any, AssessmentMixin]:

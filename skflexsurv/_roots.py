@@ -28,7 +28,7 @@ def solve_increasing(
     ``tolerance``; that step is still taken, which leaves a far smaller error. Every
     function stops by its own test, so none affects another.
     """
-    roots, slopes = start.copy(), np.full(start.shape, slope)
+    roots, slopes = start.copy(), np.full(start.shape, slope, float)
     rows, x, slope = np.arange(len(start)), start, slopes.copy()
     low, high = np.full(x.shape, -np.inf), np.full(x.shape, np.inf)
     value, reach = residual(x, rows).clip(-_FAR, _FAR), 4 / slope
@@ -70,6 +70,5 @@ def invert(
 
     The function accepts a further leading axis.
     """
-    return solve_increasing(lambda x, _: function(x) - target, start[None], 1.0, 1e-7)[
-        0
-    ][0]
+    roots, _ = solve_increasing(lambda x, _: function(x) - target, start[None], 1, 1e-7)
+    return roots[0]

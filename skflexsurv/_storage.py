@@ -73,9 +73,7 @@ def _flatten(value: Any) -> Any:
         value = dict(zip(_SCHEMA[name][1].split(), parts, strict=True))
     elif isinstance(value, dict):
         name = "dict"
-    elif _is_named_distribution(
-        value
-    ):  # SciPy's own pickles may not outlive its version
+    elif _is_named_distribution(value):  # SciPy's pickles may not outlive its version
         name = "distribution"
         value = {"name": value.dist.name, "args": value.args, "keywords": value.kwds}
     else:

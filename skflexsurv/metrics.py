@@ -50,7 +50,7 @@ from sksurv.meta.ensemble_selection import (
     MeanRankEstimator,
 )
 
-from skflexsurv._blocks import blocks
+from skflexsurv._blocks import BLOCK_SIZE, blocks
 from skflexsurv._data.episodes import covariate_patterns, first_and_last
 from skflexsurv._data.messages import name_rows
 from skflexsurv._data.targets import has_field, read_bounds, read_causes, read_recorded
@@ -302,7 +302,7 @@ def _neg_integrated_brier_score(estimator: Any, X: Any, fold: _Fold) -> float:
     curves = curves[fold.rows(X, len(curves))]
     survivor_weight = _reciprocal(fold.uncensored(fold.grid))
     total = np.zeros(_GRID_SIZE)
-    for rows in blocks(len(curves), _GRID_SIZE, 524_288):
+    for rows in blocks(len(curves), _GRID_SIZE, BLOCK_SIZE):
         survival = _survival(curves[rows], fold.grid)
         total += fold.weight[rows] @ np.where(
             fold.time[rows, None] > fold.grid,

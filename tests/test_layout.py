@@ -10,7 +10,7 @@ ROOT = Path(skflexsurv.__file__).parent
 # A part may import only itself and the parts on earlier lines.
 LAYERS = [
     {"_typing", "_threads", "_progress", "_parallel", "exceptions"},
-    {"_blocks", "_roots"},
+    {"_blocks", "_logs", "_roots"},
     {"families", "_sampling"},
     {"_data"},
     {"_model", "_nonparametric"},

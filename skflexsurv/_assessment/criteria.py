@@ -71,11 +71,9 @@ def _central_draw(fit: Fit) -> Draws:
 
 def _central(predictor: LinearPredictor, design: Design) -> LinearPredictor:
     columns = predictor.columns
-    mean, sd, basis = (
-        design.mean[columns],
-        design.sd[columns, None],
-        design.basis[columns],
-    )
+    mean = design.mean[columns]
+    sd = design.sd[columns, None]
+    basis = design.basis[columns]
     coef = basis @ _median(np.linalg.pinv(sd * basis) @ (sd * predictor.coef))
     centre = _median(predictor.intercept + mean @ predictor.coef)
     return LinearPredictor(columns, centre - mean @ coef, coef)
@@ -93,9 +91,8 @@ def is_unbounded(maximum: Draws, height: float, fit: Fit) -> bool:
     vanishes at its Pareto limit, but there the gain is the usual one.
     Without events there is no maximum either.
     """
-    if np.isinf(
-        fit.problem.observations.upper[fit.problem.observations.informative]
-    ).all():
+    rows = fit.problem.observations
+    if np.isinf(rows.upper[rows.informative]).all():
         return True
     if maximum.scale[0] > np.median(fit.draws.scale) / 30:
         return False

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from skflexsurv._blocks import TILE_SIZE, blocks
+from skflexsurv._blocks import BLOCK_SIZE, TILE_SIZE, blocks
 from skflexsurv._data.observations import Observations
 from skflexsurv._model.draws import Draws
 from skflexsurv._model.likelihood import pointwise_log_likelihood
@@ -14,7 +14,6 @@ from skflexsurv._parallel import Workers
 from skflexsurv._threads import serial_blas
 from skflexsurv._typing import FloatArray, IntArray
 
-BLOCK_SIZE = 2**20  # rows × draws: enough rows for the families' tables to pay off
 ROWS_PER_JOB = 2048
 _SIZES = 256, 1024
 _MIN_DRAWS_PER_COLUMN = 4  # so that every covariance is matched, and amply

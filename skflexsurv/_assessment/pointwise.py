@@ -22,7 +22,7 @@ from skflexsurv._typing import FloatArray
 # Smoothing changes only the largest importance ratios. It is skipped where none is
 # this many times their mean, since it would then move nothing.
 SMOOTHING_THRESHOLD = 10.0
-_RELIABLE_K = 0.5
+_FINITE_VARIANCE_K = 0.5  # the Pareto k below which importance ratios have a variance
 _RELIABLE_VARIANCE = 0.25  # of a row's log likelihood, given its group's effect
 _INTEGRATED_DRAWS = 1000  # with the effect integrated out it varies little
 _FEWEST_DRAWS = 25  # that leave PSIS a tail to fit
@@ -47,15 +47,13 @@ def pointwise(fit: Fit, by_variance: ByVariance, n_jobs: int | None) -> Pointwis
     table = row_statistics(block, fit, by_variance, n_jobs)
     if fit.draws.groups is not None:
         found, weight = Pointwise(*table.T), fit.problem.observations.weight
-        doubtful = (found.variance > _RELIABLE_VARIANCE) | (
-            found.pareto_k > _RELIABLE_K
-        )
+        doubtful = found.variance > _RELIABLE_VARIANCE
+        doubtful |= found.pareto_k > _FINITE_VARIANCE_K
         draws = fit.draws[:: max(len(fit.draws) // _INTEGRATED_DRAWS, 1)]
         for rows, values in given_the_others(draws, fit.problem, doubtful):
+            integrated = _statistics(values, weight[rows].clip(0, 1), sampled=True)
             # The mean, which DIC uses, stays conditional on the effects.
-            table[rows, 1:] = _statistics(values, weight[rows].clip(0, 1), True)[
-                :, 1:-1
-            ]
+            table[rows, 1:] = integrated[:, 1:-1]
     return Pointwise(*table.T)
 
 
@@ -112,5 +110,5 @@ def _statistics(
     rows = Pointwise(
         mean, variance, log_predictive, log_cpo, kl, pareto_k, largest_ratio
     )
-    doubtful = heavy | (pareto_k > _RELIABLE_K)
+    doubtful = heavy | (pareto_k > _FINITE_VARIANCE_K)
     return np.column_stack([*rows, np.where(doubtful, np.inf, variance)])

@@ -24,8 +24,7 @@ from skflexsurv._model.problem import Fit
 from skflexsurv._typing import FloatArray
 
 KINDS = ("cox_snell", "martingale", "deviance", "quantile")
-# Beyond so many rows a plot needs few draws: their error is an eighth of a posterior
-# sd.
+# A plot of so many rows needs few draws: their error is an eighth of a posterior sd.
 MANY_ROWS, _FEW_DRAWS = 20_000, 64
 
 

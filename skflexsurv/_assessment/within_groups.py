@@ -18,6 +18,7 @@ from skflexsurv._model import quadrature
 from skflexsurv._model.draws import Draws, GroupEffects
 from skflexsurv._model.likelihood import pointwise_log_likelihood
 from skflexsurv._model.problem import Problem
+from skflexsurv._model.sharding import whole_groups
 from skflexsurv._model.shards import LARGE_TILE
 from skflexsurv._typing import BoolArray, FloatArray, IntArray
 
@@ -31,17 +32,10 @@ def given_the_others(
     draws: Draws, problem: Problem, chosen: BoolArray
 ) -> Iterator[tuple[IntArray, FloatArray]]:
     """Yield blocks of the chosen rows, with their log likelihoods (rows, draws)."""
-    codes = problem.X[:, -1].astype(int)
-    needed = np.flatnonzero(np.isin(codes, codes[chosen]))
-    needed = needed[np.argsort(codes[needed], kind="stable")]
-    block_of = np.searchsorted(codes[needed], codes[needed]) // _BLOCK_ROWS
-    for rows in np.split(needed, np.flatnonzero(np.diff(block_of)) + 1):
-        if len(rows):
-            own = np.flatnonzero(chosen[rows])
-            yield (
-                rows[own],
-                _block(draws, problem.X[rows], problem.observations[rows], own),
-            )
+    needed = np.isin(problem.groups, problem.groups[chosen])
+    for rows in whole_groups(problem, needed, _BLOCK_ROWS):
+        own = np.flatnonzero(chosen[rows])
+        yield rows[own], _block(draws, problem.X[rows], problem.observations[rows], own)
 
 
 def _block(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.constants import golden
 from scipy.linalg import lapack
 
 from skflexsurv._blocks import blocks
@@ -31,8 +32,7 @@ def spread_subset(rows: IntArray, n_parameters: int) -> IntArray:
     size = max(500, 4 * n_parameters)
     if len(rows) <= 2 * size:
         return rows
-    golden_ratio = (1 + np.sqrt(5)) / 2
-    return rows[np.unique((np.arange(size) * golden_ratio % 1 * len(rows)).astype(int))]
+    return rows[np.unique((np.arange(size) * golden % 1 * len(rows)).astype(int))]
 
 
 def _moments(
@@ -273,11 +273,9 @@ class Design:
         if self.span is None:
             return X
         identified, columns = X, np.flatnonzero(self.whitened)
-        mean, sd, constant = (
-            self.mean[columns],
-            self.sd[columns],
-            self.constant[columns],
-        )
+        mean = self.mean[columns]
+        sd = self.sd[columns]
+        constant = self.constant[columns]
         broken = np.full(X.shape[0], False)
         slack = _ROUNDING * np.abs(mean / sd)[~constant].sum()
         for rows in _blocks(X):

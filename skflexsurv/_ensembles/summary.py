@@ -62,9 +62,8 @@ def pooled_summary(
         },
         rows,
     )
-    logs = table.loc[
-        first.loc[rows, "time_ratio"].notna(), ["median", "lower", "upper"]
-    ]
+    is_coefficient = first.loc[rows, "time_ratio"].notna()
+    logs = table.loc[is_coefficient, ["median", "lower", "upper"]]
     with np.errstate(over="ignore"):
         table[["time_ratio", "time_ratio_lower", "time_ratio_upper"]] = np.exp(logs)
     return table.rename_axis(columns=first.columns.name)

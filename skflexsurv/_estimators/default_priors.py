@@ -68,9 +68,8 @@ class ResponseUnits:
         self.centre = float(share @ self._values)
         spread = np.sqrt(share @ ((self._values - self.centre) ** 2 + self._within))
         self._rounding = 1e-12 * (abs(self.centre) + rows.log_time)
-        if (
-            spread <= self._rounding
-        ):  # log times are free of units; others set their own
+        if spread <= self._rounding:
+            # Log times are free of units; other responses set their own.
             spread = 1.0 if rows.log_time else abs(self.centre) or 1.0
         # The location is no sharper than the errors.
         self.spread = max(float(spread), fixed_scale or 0.0)

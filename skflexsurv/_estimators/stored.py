@@ -49,10 +49,8 @@ def _checksums(problem: Problem) -> FloatArray:
     if rows.background_hazard is not None:
         target.append(np.log(rows.background_hazard.clip(1e-300)))
     no_groups = 0, problem.X.shape[1] - len(design.sd)
-    mean, sd = (
-        np.pad(design.mean, no_groups),
-        np.pad(design.sd, no_groups, constant_values=1),
-    )
+    mean = np.pad(design.mean, no_groups)
+    sd = np.pad(design.sd, no_groups, constant_values=1)
     y = np.nan_to_num(target, posinf=9, neginf=-9).T
     by_row, sums = _irregular(len(rows)), np.array([len(rows), 0.0, 0.0])
     for some in blocks(len(rows), len(mean)):

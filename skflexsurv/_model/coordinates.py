@@ -126,7 +126,7 @@ class Coordinates:
         return links
 
     def _scalars(self, inputs: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Return the scalar parameters, ordered as in `Steps`, and their log prior."""
+        """Return the scalars, ordered as in `Perturbations`, and their log prior."""
         problem, rows, free = self.problem, self._rows, inputs[: self.n_shapes]
         model, priors = problem.model, problem.priors
         centre, distance, cure_distance = inputs[-3:]

@@ -14,13 +14,14 @@ from skflexsurv._model.likelihood import log_factor
 from skflexsurv._model.quadrature import Conditional, Integral
 from skflexsurv._model.shards import (
     Parameters,
+    Perturbations,
+    RowValues,
     Shard,
-    Standardised,
-    Steps,
 )
 from skflexsurv._typing import FloatArray, IntArray
 from skflexsurv.families._errors import INFORMATION_PER_EVENT, ErrorDistribution
 
+FEWEST_NODES = 8
 _TILE_BYTES = 2**21  # past the cache's size, since a tile takes some fifty calls
 _FEWEST_DRAWS = 16  # in a tile: they are NumPy's inner loop here
 
@@ -33,7 +34,7 @@ class _Part(NamedTuple):
     total: sparse.csr_array  # (groups, rows): sums with the rows' weights
 
     def log_factors(
-        self, errors: ErrorDistribution, rows: Standardised, effects: FloatArray
+        self, errors: ErrorDistribution, rows: RowValues, effects: FloatArray
     ) -> FloatArray:
         """Return the log factors at each node, as (rows, nodes, draws)."""
         shard = self.shard
@@ -55,7 +56,7 @@ class _Tile(NamedTuple):
     parts: list[_Part]
     parameters: Parameters
     sd: FloatArray
-    rows: list[Standardised]
+    rows: list[RowValues]
 
     @classmethod
     def of(cls, parts: list[_Part], draws: Parameters) -> "_Tile":
@@ -69,7 +70,7 @@ class _Tile(NamedTuple):
         result = np.zeros((len(effects), effects[0].size), effects.dtype)
         for part, rows in zip(self.parts, self.rows, strict=True):
             if len(draws) < len(self.sd):
-                rows = Standardised._make(v if v is None else v[draws] for v in rows)
+                rows = RowValues._make(v if v is None else v[draws] for v in rows)
             values = part.log_factors(errors, rows, effects)
             result += part.total @ values.reshape(len(values), -1)
         return result.reshape(effects.shape)
@@ -91,17 +92,14 @@ class GroupShard:
 
     Parameters
     ----------
-    codes : ndarray
-        The groups, in increasing order.
     shards : sequence of (Shard, ndarray)
         All their rows, with the code of each.
-    n_nodes : int
     """
 
-    def __init__(
-        self, codes: IntArray, shards: Sequence[tuple[Shard, IntArray]], n_nodes: int
-    ) -> None:
-        self.codes, self.n_nodes, self._parts = codes, n_nodes, []
+    def __init__(self, shards: Sequence[tuple[Shard, IntArray]]) -> None:
+        self.shards = [shard for shard, _ in shards]
+        self.codes = codes = np.unique(np.hstack([own for _, own in shards]))
+        self.n_nodes, self._parts = FEWEST_NODES, []
         self._correction = np.array([0.0, 1.0])  # of the guess's centre and width
         for shard, own in shards:
             group, rows = np.searchsorted(codes, own), np.arange(len(own))
@@ -110,7 +108,7 @@ class GroupShard:
             self._parts.append(_Part(shard, group, total))
 
     def __len__(self) -> int:
-        return sum(len(part.shard) for part in self._parts)
+        return sum(map(len, self.shards))
 
     def in_single_precision(self) -> Self | None:
         """Return a copy in float32, unless intervals or delayed entry subtract."""
@@ -169,7 +167,7 @@ class GroupShard:
             total[draws] = integral.log_likelihood.sum(axis=0, dtype=float)
         return total
 
-    def differences(self, parameters: Parameters, steps: Steps) -> FloatArray:
+    def differences(self, parameters: Parameters, steps: Perturbations) -> FloatArray:
         """As `Shard.differences`: a small change is its mean over the nodes."""
         variants = len(steps.intercept)
         n_coef = sum(len(getattr(parameters, name)) for name in steps.variant_of)

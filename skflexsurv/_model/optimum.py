@@ -1,6 +1,5 @@
 """The posterior mode and the maximum of the likelihood."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 from typing import Literal
@@ -12,12 +11,11 @@ from skflexsurv._model.draws import Draws
 from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._model.problem import Fit, Problem
 from skflexsurv._progress import Progress
+from skflexsurv._sampling.target import Objective
 from skflexsurv._threads import serial_blas
 from skflexsurv._typing import BoolArray, FloatArray
 from skflexsurv.families._rate_mixture import RateMixtureErrors
 from skflexsurv.families._user_prior import UserPrior
-
-Objective = Callable[[FloatArray], tuple[FloatArray, FloatArray]]
 
 _FAR = 30.0  # a free coordinate at which a shape parameter has reached its limit
 _PRECISION = 1e-7  # of the log density
@@ -87,8 +85,8 @@ def _ascend(
 ) -> tuple[FloatArray, FloatArray]:
     """Run BFGS from each column of ``points``, all in one batch.
 
-    Steps are accepted on the weak Wolfe conditions, with which BFGS also converges
-    on kinks and boundaries; SciPy's stops at the first one.
+    Perturbations are accepted on the weak Wolfe conditions, with which BFGS also
+    converges on kinks and boundaries; SciPy's stops at the first one.
     """
     dimension, count = points.shape
     value, gradient = objective(points)
@@ -112,10 +110,8 @@ def _ascend(
             bent, curvature = inverse[column] @ y, s @ y
             cross = np.outer(s, (1 + y @ bent / curvature) / 2 * s - bent) / curvature
             inverse[column] += cross + cross.T
-        points, value = (
-            np.where(done, points + move, points),
-            np.where(done, new_value, value),
-        )
+        points = np.where(done, points + move, points)
+        value = np.where(done, new_value, value)
         gradient = np.where(done, new_gradient, gradient)
         low = np.where(done, 0, np.where(rose, step, low))
         high = np.where(done, np.inf, np.where(rose, high, step))

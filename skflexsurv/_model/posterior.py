@@ -13,7 +13,7 @@ from skflexsurv._model.coordinates import Coordinates
 from skflexsurv._model.draws import Draws, GroupEffects
 from skflexsurv._model.problem import Problem
 from skflexsurv._model.quantiles import observed_range
-from skflexsurv._model.shards import Steps
+from skflexsurv._model.shards import Perturbations
 from skflexsurv._model.total_likelihood import TotalLikelihood
 from skflexsurv._progress import Progress
 from skflexsurv._typing import FloatArray
@@ -82,8 +82,7 @@ class LogPosterior(Coordinates):
         free, scale = np.zeros((self.n_shapes, 1)), np.array([self.unit])
         self.start = self.locate(free, scale, fit[0], fit[1:], cure)[:, 0]
 
-        # A prior that fights the data leaves larger residuals, which the scale must
-        # span.
+        # A prior that fights the data leaves larger residuals for the scale to span.
         own, _ = self.parameters(self.start[:, None])
         z = own.linear[:, 0]
         excess = np.sqrt(abs(z @ products @ z) / gram[0, 0])
@@ -96,8 +95,8 @@ class LogPosterior(Coordinates):
     def restart(self, draw: Draws) -> None:
         """Start from one draw instead, and measure locations in its scale.
 
-        Steps and first guesses assume that the unit is near the scale, which that
-        of least squares can miss by many powers of ten.
+        Perturbations and first guesses assume that the unit is near the scale, which
+        that of least squares can miss by many powers of ten.
         """
         self._set_unit(float(draw.scale[0]))
         self.start = self.points(draw)[:, 0]
@@ -172,7 +171,7 @@ class LogPosterior(Coordinates):
 
     def _steps(
         self, changes: FloatArray, step: float
-    ) -> tuple[list[int], FloatArray, Steps]:
+    ) -> tuple[list[int], FloatArray, Perturbations]:
         """Return the scalars to vary, each one's step, and the variants."""
         rows = self._rows
         has = [True, "log_spread" in rows or "scale_coef" in rows]
@@ -188,7 +187,11 @@ class LogPosterior(Coordinates):
         table[varied, np.arange(len(varied)) + 1] = sizes[varied]
         scalar_of = {"coef": 0, "scale_coef": 1, "cure_coef": 2}
         variant_of = {k: 1 + varied.index(scalar_of[k]) for k in self.coefficients}
-        return varied, sizes[varied], Steps._make([*table[:4], table[4:], variant_of])
+        return (
+            varied,
+            sizes[varied],
+            Perturbations._make([*table[:4], table[4:], variant_of]),
+        )
 
     def location_information(
         self, point: FloatArray, step: float, floor: float

@@ -9,7 +9,7 @@ import numpy as np
 from skflexsurv._data.design import Design
 from skflexsurv._data.observations import Observations
 from skflexsurv._model.draws import Draws
-from skflexsurv._typing import FloatArray
+from skflexsurv._typing import FloatArray, IntArray
 from skflexsurv.families._errors import ErrorModel
 from skflexsurv.families._user_prior import UserPrior
 
@@ -68,6 +68,11 @@ class Problem:
     n_groups: int = 0
     priors: Mapping[str, UserPrior] = field(default_factory=dict)
     coef_priors: Mapping[str, Mapping[int, UserPrior]] = field(default_factory=dict)
+
+    @property
+    def groups(self) -> IntArray:
+        """The code of each row's group, if there are groups."""
+        return self.X[:, -1].astype(int)
 
     @property
     def designs(self) -> list[Design]:

@@ -101,10 +101,8 @@ def nodes(
     h = 4 * n_nodes**-0.7
     steps = np.arange(n_nodes, dtype=sd.dtype)[:, None] - n_nodes / 2
     # The exponentials in sinh and cosh factor into a node's part and a shift's.
-    node, shifted = (
-        np.exp(steps * (h / stretch)),
-        np.exp(shift * (h / stretch), dtype=sd.dtype),
-    )
+    node = np.exp(steps * (h / stretch))
+    shifted = np.exp(shift * (h / stretch), dtype=sd.dtype)
     length = conditional.width * (stretch / 2)
     up, down = node * (length * shifted), 1 / node * (length / shifted)
     effects = up - down

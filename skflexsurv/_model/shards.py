@@ -48,7 +48,7 @@ class Parameters(NamedTuple):
         return Parameters._make(None if v is None else v.astype(dtype) for v in self)
 
 
-class Steps(NamedTuple):
+class Perturbations(NamedTuple):
     """Small changes to the scalar parameters, each of shape (variants, draws).
 
     The first variant changes nothing, and each of the others one parameter.
@@ -63,13 +63,15 @@ class Steps(NamedTuple):
     shapes: FloatArray  # (names, variants, draws)
     variant_of: Mapping[str, int]
 
-    def take(self, draws: slice | IntArray) -> "Steps":
+    def take(self, draws: slice | IntArray) -> "Perturbations":
         """Return the steps of some of the draws."""
-        return Steps._make([*(step[..., draws] for step in self[:-1]), self.variant_of])
+        return Perturbations._make(
+            [*(step[..., draws] for step in self[:-1]), self.variant_of]
+        )
 
-    def astype(self, dtype: type) -> "Steps":
+    def astype(self, dtype: type) -> "Perturbations":
         """Return the steps in another precision."""
-        return Steps._make(
+        return Perturbations._make(
             [*(step.astype(dtype) for step in self[:-1]), self.variant_of]
         )
 
@@ -79,14 +81,14 @@ class Steps(NamedTuple):
         return model.errors(varied.reshape(len(shapes), self.intercept.size))
 
 
-class Standardised(NamedTuple):
+class RowValues(NamedTuple):
     """What the likelihood needs of some rows; each broadcasts to (draws, rows)."""
 
     z: FloatArray
     scale: FloatArray
     cure: FloatArray | None
 
-    def varied(self, steps: Steps) -> "Standardised":
+    def varied(self, steps: Perturbations) -> "RowValues":
         """Return every variant, as (variants × draws, rows)."""
         size, ratio = steps.intercept.size, np.exp(steps.log_scale)[..., None]
         z = self.z - steps.intercept[..., None] / self.scale
@@ -95,7 +97,7 @@ class Standardised(NamedTuple):
         if cure is not None:
             cure = (cure + steps.cure_intercept[..., None]).reshape(size, -1)
         scale = (self.scale * ratio).reshape(size, -1)
-        return Standardised(z.reshape(size, -1), scale, cure)
+        return RowValues(z.reshape(size, -1), scale, cure)
 
 
 @dataclass(frozen=True)
@@ -133,7 +135,7 @@ class Shard:
             return None
         return self.transform(np.float32)
 
-    def standardise(self, draws: Parameters, rows: slice = slice(None)) -> Standardised:
+    def standardise(self, draws: Parameters, rows: slice = slice(None)) -> RowValues:
         """Return the standardised bounds, the scales and the log odds of cure."""
         z, scale = draws.linear.T @ self.columns[:, rows], draws.scale[:, None]
         if draws.scale_coef is not None:
@@ -146,10 +148,10 @@ class Shard:
             assert self.cure_columns is not None
             offsets = draws.cure_coef.T @ self.cure_columns[:, rows]
             cure = np.add(offsets, cure, out=offsets)
-        return Standardised(z, scale, cure)
+        return RowValues(z, scale, cure)
 
     def log_factors(
-        self, errors: ErrorDistribution, values: Standardised, rows: slice = slice(None)
+        self, errors: ErrorDistribution, values: RowValues, rows: slice = slice(None)
     ) -> FloatArray:
         """Return each row's log factor, without its weight or its Jacobian."""
         z, scale, cure = values
@@ -188,7 +190,7 @@ class Shard:
                 total[draws] += np.dot(values, self.weight[rows])
         return total
 
-    def differences(self, parameters: Parameters, steps: Steps) -> FloatArray:
+    def differences(self, parameters: Parameters, steps: Perturbations) -> FloatArray:
         """Return `sum_differences` of all the rows, for each draw."""
         variants, n_draws = steps.intercept.shape
         results = []
@@ -205,7 +207,7 @@ class Shard:
         return np.hstack(results)
 
     def sum_differences(
-        self, values: FloatArray, steps: Steps, rows: slice = slice(None)
+        self, values: FloatArray, steps: Perturbations, rows: slice = slice(None)
     ) -> FloatArray:
         """Sum the rows' log factors, and their changes in the later variants.
 
@@ -238,7 +240,7 @@ class Shard:
         z, scale, cure = self.standardise(draw)
         z = z - step * np.array([[0], [1], [-1]])
         errors = self.model.errors(draw.shapes.repeat(3, axis=1))
-        middle, ahead, behind = self.log_factors(errors, Standardised(z, scale, cure))
+        middle, ahead, behind = self.log_factors(errors, RowValues(z, scale, cure))
         bend = (2 * middle - ahead - behind) / (step * scale[0]) ** 2
         slope = (ahead - behind) / (2 * step * scale[0])
         # The squared score estimates the same, and still does between two kinks.

@@ -1,10 +1,7 @@
 """The weighted log likelihood of a whole data set, as a sum over shards."""
 
-import math
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -12,85 +9,21 @@ import numpy as np
 
 from skflexsurv._data.observations import Censoring
 from skflexsurv._logs import log_mean_exp
-from skflexsurv._model.groups import GroupShard
-from skflexsurv._model.likelihood import Factor, factors
+from skflexsurv._model import sharding
+from skflexsurv._model.groups import FEWEST_NODES, GroupShard
 from skflexsurv._model.problem import Problem
-from skflexsurv._model.shards import SHARD_ROWS, Parameters, Shard, Steps
+from skflexsurv._model.shards import Parameters, Perturbations, Shard
 from skflexsurv._parallel import Workers
 from skflexsurv._progress import Progress
 from skflexsurv._threads import serial_blas
 from skflexsurv._typing import FloatArray
 
-_GROUPED_ROWS = 512  # in a shard of groups, where each row has many nodes
-_FEWEST_NODES, _MOST_NODES = 8, 128
-# Single precision is two to five times as quick. Its rounding in a sum up to this size
-# is below 0.02, and differs from draw to draw, so that it leaves the posterior as it
-# is.
+_MOST_NODES = 128
+# Single precision is two to five times as quick. In a sum up to this size, its rounding
+# is below 0.02 and differs from draw to draw, so that it leaves the posterior as it is.
 _MOST_SINGLE = 2**17
 _MOST_CANCELLING = 200  # in scales: the terms of a residual, for the same rounding
 _QUADRATURE_BIAS = 0.05  # in the log likelihood, from tails beyond the outer nodes
-
-
-def _make_shard(problem: Problem, offset: float, job: tuple[Factor, Any]) -> Shard:
-    (factor, part), design = job, problem.design
-    rows = factor.rows[part]
-    X = problem.X.take(rows, axis=0)
-    columns = np.empty((design.basis.shape[1] + 2, len(rows)))
-    columns[0], columns[1], columns[2:] = (
-        factor.bound[part] - offset,
-        1,
-        design.whiten(X).T,
-    )
-    ancillary = {
-        f"{name}_columns": design.whiten(X).T.copy()
-        for name, (design, _) in problem.ancillary.items()
-    }
-    return Shard(
-        problem.model,
-        factor.kind,
-        columns,
-        factor.width[part],
-        factor.sign * problem.observations.weight[rows],
-        background=None if factor.background is None else factor.background[part],
-        **ancillary,
-    )
-
-
-def _even_parts(length: int, most: int) -> Iterator[slice]:
-    edges = np.linspace(0, length, -(-length // most) + 1).astype(int)
-    return map(slice, edges, edges[1:])
-
-
-def _group_shards(
-    problem: Problem, offset: float
-) -> tuple[list[Shard], list[GroupShard]]:
-    """Cut the rows into blocks of whole groups, and each of those by kind."""
-    observations, codes = problem.observations, problem.X[:, -1].astype(int)
-    sizes = np.bincount(codes[observations.informative])
-    block_of = (np.cumsum(sizes) - sizes) // _GROUPED_ROWS
-    members = defaultdict(list)
-    for factor in factors(observations, observations.informative):
-        own = codes[factor.rows]
-        order = np.argsort(own, kind="stable")
-        for part in np.split(order, np.flatnonzero(np.diff(block_of[own[order]])) + 1):
-            shard = _make_shard(problem, offset, (factor, part))
-            members[block_of[own[part[0]]]].append((shard, own[part]))
-    return [shard for parts in members.values() for shard, _ in parts], [
-        GroupShard(
-            np.unique(np.hstack([own for _, own in parts])), parts, _FEWEST_NODES
-        )
-        for parts in members.values()
-    ]
-
-
-@serial_blas()
-@np.errstate(all="ignore")
-def _evaluate(
-    method: Callable[[Any], FloatArray], shard: Shard | GroupShard
-) -> FloatArray:
-    # Rows shorter than NumPy's buffer would have each broadcast value copied into it.
-    np.setbufsize(1024)  # until errstate exits
-    return method(shard)
 
 
 @serial_blas()
@@ -130,19 +63,10 @@ class TotalLikelihood:
         self._workers, self._progress = Workers(n_jobs), progress
         self.group_shards: list[GroupShard] = []
         if problem.n_groups:
-            self.shards, self.group_shards = _group_shards(problem, offset)
+            self.group_shards = list(sharding.group_shards(problem, offset))
+            self.shards = [shard for own in self.group_shards for shard in own.shards]
         else:
-            # Long shards keep threads from waiting for the GIL; many suit many cores.
-            size = max(SHARD_ROWS, 36 * math.isqrt(len(observations)))
-            parts = [
-                (factor, part)
-                for factor in factors(observations, observations.informative)
-                for part in _even_parts(len(factor.rows), size)
-            ]
-            make = partial(_make_shard, problem, offset)
-            self.shards = [
-                *self._workers.map(make, parts, 4 * len(observations), local=True)
-            ]
+            self.shards = sharding.row_shards(problem, offset, self._workers)
         self.n_rows = sum(map(len, self.shards))
         few = observations.weight.sum() < _MOST_SINGLE
         self._allows_single = few and problem.model.allows_single_precision
@@ -164,7 +88,7 @@ class TotalLikelihood:
         )
 
     def differences(
-        self, parameters: Parameters, steps: Steps, single: bool
+        self, parameters: Parameters, steps: Perturbations, single: bool
     ) -> FloatArray:
         """Return the log likelihood, its change in each later variant, and slopes.
 
@@ -203,27 +127,9 @@ class TotalLikelihood:
         return np.hstack([*self._map("third_differences", parameters)])
 
     def thinned(self, chance: FloatArray, draw: Parameters, start: float) -> Self:
-        """Return a copy with rows kept by chance, and weighted up to match.
-
-        The sample is systematic, from ``start`` in (0, 1), in order of the residuals at
-        one draw. That balances it in all that depends on those alone.
-        """
-        other, ends = copy(self), np.cumsum([len(shard) for shard in self.shards])
-        alike = defaultdict(list)
-        for shard, own in zip(self.shards, np.split(chance, ends[:-1]), strict=True):
-            order = np.argsort(shard.standardise(draw).z[0])
-            passed = start + np.cumsum(own[order])
-            rows = order[np.diff(np.floor(passed), prepend=0) > 0]
-            start = passed[-1] % 1
-            kept = replace(shard.take(rows), weight=shard.weight[rows] / own[rows])
-            alike[shard.kind, shard.weight[0] > 0].append(kept)
-        other.shards = []
-        for parts in alike.values():
-            arrays = {
-                k: np.hstack([p.arrays[k] for p in parts]) for k in parts[0].arrays
-            }
-            joined = replace(parts[0], **arrays)  # type: ignore[arg-type]
-            other.shards += map(joined.take, _even_parts(len(joined), SHARD_ROWS))
+        """Return a copy with the rows that `sharding.thin` keeps."""
+        other = copy(self)
+        other.shards = sharding.thin(self.shards, chance, draw, start)
         other.n_rows = sum(map(len, other.shards))
         return other
 
@@ -299,7 +205,7 @@ class TotalLikelihood:
         """Yield the result of one method of each shard."""
         shards: Sequence[Shard | GroupShard] = self.group_shards or self.shards
         size = variants * len(by_draw[0].scale)
-        work = self.n_rows * size * (_FEWEST_NODES if self.group_shards else 1)
+        work = self.n_rows * size * (FEWEST_NODES if self.group_shards else 1)
         single = single and self._allows_single
         call = partial(_evaluate, method, by_draw, options, single)
         for shard, part in zip(

@@ -71,8 +71,7 @@ def concordance(
         return 0.5
     ordered, ranks = np.unique(predicted, return_inverse=True)
     first, after = tie_range(ordered).take(ranks[late], axis=1)
-    # A row that ties with more than one distinct value asks about both ends of its
-    # ties.
+    # A row that ties with several distinct values asks about both ends of its ties.
     near = np.flatnonzero(after > first + 1)
     below, tied = _weight_below(
         ranks[early],

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skflexsurv._blocks import blocks
+from skflexsurv._blocks import BLOCK_SIZE, blocks
 from skflexsurv._prediction import arguments, evaluation, integrals
 from skflexsurv._prediction.distribution import (
-    BLOCK_SIZE,
     Accuracy,
     Predictive,
     Request,
@@ -54,10 +53,8 @@ def _restricted_mean(
 
 def _incidence(distribution: Predictive, times: FloatArray, cause: int) -> FloatArray:
     cumulative = _cumulative_hazard(distribution, times, None)
-    u, mean = (
-        np.log(times),
-        distribution.mean(Request(Accuracy.SURVIVAL, tabulate=True)),
-    )
+    u = np.log(times)
+    mean = distribution.mean(Request(Accuracy.SURVIVAL, tabulate=True))
     grid = integrals.incidence_grid(mean, u)[0]
     for rows in blocks(len(distribution), len(grid) * distribution.n_draws, BLOCK_SIZE):
         known = integrals.shares(distribution[rows], grid)

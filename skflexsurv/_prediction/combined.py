@@ -127,10 +127,8 @@ class Competing(_Combined):
         first = self.parts[0]
         seed, causes = first.seed, first.causes  # a known hazard changes neither
         if None not in self.labels:
-            seed, causes = (
-                hash(tuple(part.seed for part in self.parts)) % 2**32,
-                self.labels,
-            )
+            seed = hash(tuple(part.seed for part in self.parts)) % 2**32
+            causes = self.labels
         vars(self).update(n_draws=first.n_draws, seed=seed, causes=causes)
 
     def select(self, draws: IntArray) -> Self:

@@ -5,12 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from skflexsurv._blocks import blocks
+from skflexsurv._blocks import BLOCK_SIZE, blocks
 from skflexsurv._data.observations import Observations
 from skflexsurv._prediction.combined import Mixture
 from skflexsurv._prediction.coresets.validation import EARLY
 from skflexsurv._prediction.distribution import (
-    BLOCK_SIZE,
     ROUGH,
     TAIL,
     Accuracy,

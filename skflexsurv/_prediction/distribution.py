@@ -11,13 +11,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from skflexsurv._blocks import blocks
+from skflexsurv._blocks import BLOCK_SIZE, blocks
 from skflexsurv._data.observations import Censoring, Observations
 from skflexsurv._logs import log1mexp, log_mean_exp
 from skflexsurv._roots import solve_increasing
 from skflexsurv._typing import FloatArray, IntArray
 
-BLOCK_SIZE = 2**20  # values held at once: 8 MB
 # Over its interquartile range, a log cumulative hazard rises by about this much.
 QUARTILE_RISE = 1.57
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_LABELLED = 10  # more curves than colours get no legend and no bands
-QUANTITIES = {
+AXIS_LABELS = {
     "survival": "Survival probability",
     "hazard": "Hazard",
     "cumulative_hazard": "Cumulative hazard",
@@ -68,7 +68,7 @@ class Chart(NamedTuple):
                 )
             if self.band.max(initial=0) > ceiling > 0:
                 ax.set_ylim(0, ceiling)
-        if self.ylabel == QUANTITIES["survival"]:
+        if self.ylabel == AXIS_LABELS["survival"]:
             ax.set_ylim(0, 1.02)
         else:
             ax.set_ylim(bottom=0, auto=None)

@@ -8,10 +8,9 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skflexsurv._blocks import blocks
+from skflexsurv._blocks import BLOCK_SIZE, blocks
 from skflexsurv._prediction import arguments, integrals, interpolation
 from skflexsurv._prediction.distribution import (
-    BLOCK_SIZE,
     ROUGH,
     TAIL,
     Accuracy,

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.constants import golden
 from scipy.special import ndtri
 
 from skflexsurv._model.draws import Draws, GroupEffects
-from skflexsurv._prediction.lookup import GOLDEN
 from skflexsurv._typing import FloatArray
 
 REPEATS = 16  # with half as many, a new group's density is out by over 1% in a tail
@@ -47,14 +47,12 @@ def in_a_new_group(draws: Draws) -> Draws:
     Each draw gets an effect from every one of `REPEATS` equally likely ranges.
     """
     assert draws.groups is not None
-    sd, common, ranges = (
-        draws.groups.sd,
-        common_effect(draws),
-        np.arange(REPEATS)[:, None],
-    )
+    sd = draws.groups.sd
+    common = common_effect(draws)
+    ranges = np.arange(REPEATS)[:, None]
     # Draws with much the same sd get evenly spread places within a range. Every other
     # range runs backwards, so that the errors of neighbours cancel.
-    place = (sd.argsort().argsort() + 0.5) * GOLDEN % 1
+    place = (sd.argsort().argsort() + 0.5) * golden % 1
     levels = (ranges + np.where(ranges % 2, 1 - place, place)) / REPEATS
     effects = (sd * ndtri(levels) - common).reshape(1, -1)
     shifted = replace(draws, intercept=draws.intercept + common, groups=None)

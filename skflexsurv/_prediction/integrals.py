@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skflexsurv._blocks import blocks
-from skflexsurv._prediction.distribution import BLOCK_SIZE, Predictive
+from skflexsurv._blocks import BLOCK_SIZE, blocks
+from skflexsurv._prediction.distribution import Predictive
 from skflexsurv._typing import FloatArray
 
 # The Kronrod extension of the four-point Gauss–Lobatto rule, on the unit interval

@@ -5,15 +5,13 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import csr_array
 
-from skflexsurv._blocks import blocks
-from skflexsurv._prediction.distribution import BLOCK_SIZE
+from skflexsurv._blocks import BLOCK_SIZE, blocks
 from skflexsurv._typing import BoolArray, FloatArray, IntArray
 
 MANY_POINTS = 16  # fewer are never interpolated
 _FIRST_STEP = 0.3  # as a share of the spread; enough for a smooth, symmetric error
-# A cubic's error is 3/128 of the fourth difference on a smooth curve, about a tenth of
-# it across a sharp bend, and 3/8 at a corner. So tolerances are a quarter of the
-# promise.
+# A cubic's error is 3/128 of the fourth difference on a smooth curve, a tenth of it
+# across a sharp bend, and 3/8 at a corner. So tolerances are a quarter of the promise.
 _ERROR_PER_DIFFERENCE = 0.1
 _FROM_VALUES = np.linalg.inv(np.vander(np.arange(4)))  # to a cubic's coefficients
 _LARGEST_LOG = 750.0  # replaces an infinite logarithm, and has the same exponential

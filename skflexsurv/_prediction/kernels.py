@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import expit
 
-from skflexsurv._blocks import blocks
+from skflexsurv._blocks import BLOCK_SIZE, blocks
 from skflexsurv._data.observations import Censoring
 from skflexsurv._model.draws import Draws, Predictors
 from skflexsurv._model.likelihood import log_factor
-from skflexsurv._prediction.distribution import BLOCK_SIZE, Logs, mix
+from skflexsurv._prediction.distribution import Logs, mix
 from skflexsurv._typing import BoolArray, FloatArray
 from skflexsurv.families._errors import ErrorDistribution
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.constants import golden
 from scipy.sparse import csr_array
 
 from skflexsurv._blocks import TILE_SIZE, blocks
@@ -18,7 +19,7 @@ from skflexsurv._typing import FloatArray
 
 _USUAL_CELLS = 400  # of a table, which should stay near the cache's size
 _SAVED_BY_LOOKUP = 0.7  # of the time that it takes to compute a value
-GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over the unit interval
+
 
 # Some points, each (row, draw)'s entry, and tables of shape (1 or 2, entries, points).
 Lookup = tuple[slice, FloatArray, FloatArray]
@@ -39,9 +40,8 @@ def sums(
             for factor in kernels.factors(scale, cure, density)
         ]
         if cure is not None:  # the cured are the rest
-            result[0] += len(part) - weights[0].reshape(len(X), -1) @ np.ones(
-                (len(part), 1)
-            )
+            uncured = weights[0].reshape(len(X), -1) @ np.ones((len(part), 1))
+            result[0] += len(part) - uncured
         starts = np.arange(0, location.size + 1, len(part), dtype=np.int32)
         for points, entries, tables in (
             grid.points(location, scale, u)
@@ -81,9 +81,8 @@ def averages(
         for points, entries, tables in grid.points(location, scale, u):
             index = entries.T.astype(np.intp)
             for total, table, weight in zip(result, tables, weights, strict=True):
-                total[some, points] += (weight @ table.take(index, 0, mode="clip"))[
-                    :, 0
-                ]
+                values = table.take(index, axis=0, mode="clip")
+                total[some, points] += (weight @ values)[:, 0]
     return result.swapaxes(1, 2)
 
 
@@ -91,7 +90,7 @@ def _grids(
     draws: Draws, n_rows: int, n_points: int, gap: float, density: bool
 ) -> Iterator[tuple[slice, Draws, "_Grid"]]:
     """Yield as many draws at a time as have tables of a size to hold."""
-    offsets = np.arange(len(draws), dtype=float) * GOLDEN % 1
+    offsets = np.arange(len(draws), dtype=float) * golden % 1  # evenly spread
     width = max(n_rows, min(n_rows, _USUAL_CELLS) * n_points)
     for some in blocks(len(draws), width, 8 * TILE_SIZE):
         part = draws[some]

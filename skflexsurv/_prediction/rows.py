@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import expit, log_expit
 
-from skflexsurv._blocks import TILE_SIZE, blocks
+from skflexsurv._blocks import BLOCK_SIZE, TILE_SIZE, blocks
 from skflexsurv._data.observations import Observations
 from skflexsurv._data.tables import dense
 from skflexsurv._logs import log_mean_exp
@@ -16,7 +16,6 @@ from skflexsurv._model.draws import Draws
 from skflexsurv._model.likelihood import pointwise_log_likelihood
 from skflexsurv._prediction import kernels, lookup
 from skflexsurv._prediction.distribution import (
-    BLOCK_SIZE,
     Accuracy,
     Index,
     Logs,

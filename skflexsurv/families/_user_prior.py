@@ -13,8 +13,7 @@ from skflexsurv._typing import FloatArray
 from skflexsurv.families._special import log_normal_density
 
 # A prior is cut to the parameter's range if it loses no more than this. So a normal
-# prior on a Weibull shape works, but one that was meant for the shape's logarithm does
-# not.
+# prior on a Weibull shape works, but not one that was meant for the shape's logarithm.
 _MOST_MASS_OUTSIDE = 0.05
 # In sds, as the quartiles give them. A normal's central 99.8% spans 6.2.
 _HEAVY_RANGE, _LINEAR_RANGE = 12.0, 3.0
@@ -148,12 +147,9 @@ class UserPrior:
     def log_density(self, parameter: FloatArray) -> FloatArray:
         """Return the log density of ``link(parameter)``."""
         log_slope = self._link.log_slope(self._link.forward(parameter))
-        if (
-            self.distribution.dist.name == "norm"
-        ):  # the usual prior; SciPy is slow to call
-            log_density = log_normal_density(
-                (parameter - self.median) / self.sd
-            ) - np.log(self.sd)
+        if self.distribution.dist.name == "norm":  # the usual prior, and SciPy is slow
+            standard = (parameter - self.median) / self.sd
+            log_density = log_normal_density(standard) - np.log(self.sd)
         else:
             log_density = self.distribution.logpdf(parameter)
         return log_density + log_slope - np.log(self._mass)

@@ -217,8 +217,8 @@ class ResidualDisplay(Display):
         problem = model._checked_fit().problem
         used = problem.observations.informative
         many = len(used) > residuals.MANY_ROWS
-        pass_ = residuals.rough_hazard_bounds if many else residuals.hazard_bounds
-        bounds, rng = model._by_row(pass_)[used], model._derived_rng()
+        compute = residuals.rough_hazard_bounds if many else residuals.hazard_bounds
+        bounds, rng = model._by_row(compute)[used], model._derived_rng()
         weight = problem.observations.weight[used]
         censoring = problem.observations.censoring[used]
         if kind == "quantile":
@@ -239,9 +239,7 @@ class ResidualDisplay(Display):
             x, survival = kaplan_meier(values, exact, weight)[0]
             shown = (np.diff(survival, prepend=1) < 0) & (survival > 0)
             return cls(kind, x[shown], -np.log(survival[shown])).plot(ax)
-        predictor = (problem.X[:, : len(model.coef_)] @ model.coef_ + model.intercept_)[
-            used
-        ]
+        predictor = problem.X[used, : len(model.coef_)] @ model.coef_ + model.intercept_
         return cls(kind, predictor, values, ~exact).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:

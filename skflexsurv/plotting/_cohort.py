@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.constants import golden
 
-from skflexsurv._blocks import blocks
+from skflexsurv._blocks import BLOCK_SIZE, blocks
 from skflexsurv._data.episodes import covariate_patterns, first_and_last
 from skflexsurv._data.observations import Observations
 from skflexsurv._data.targets import (
@@ -31,7 +32,6 @@ from skflexsurv._typing import BoolArray, FloatArray, IntArray
 from skflexsurv.plotting._display import fitted
 
 _BAND_ROWS = 8  # stand for the rows at risk in each step of a band
-_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, so the steps' rows differ
 
 
 class Estimate(NamedTuple):
@@ -79,9 +79,8 @@ class Cohort:
         if not outcomes.informative.any():
             raise ValueError("y has no informative row of positive weight to draw.")
         pattern = covariate_patterns(X, outcomes)
-        return cls(curves, outcomes, causes, pattern, np.arange(n), n)[
-            outcomes.informative
-        ]
+        whole = cls(curves, outcomes, causes, pattern, np.arange(n), n)
+        return whole[outcomes.informative]
 
     def __getitem__(self, rows: BoolArray) -> Self:
         return replace(
@@ -200,8 +199,7 @@ class Cohort:
         After follow-up has ended, each subject counts by its chance of being alive.
         """
         entry, weight, last = self.outcomes.entry, self.outcomes.weight, self.exit.max()
-        # The rows at risk change fastest where the events are, so the steps follow
-        # them.
+        # The steps follow the events, where the rows at risk change fastest.
         exits = np.unique(self.exit[self.outcomes.upper < np.inf])
         extra = np.append(exits[:: len(exits) // 100 + 1], [entry.min(), last])
         grid = np.union1d(times, extra[extra < times[-1]])
@@ -212,7 +210,7 @@ class Cohort:
             return weight[rows, None] * time.clip(0)
 
         total, hazard, of_cause = np.zeros((3, len(grid) - 1))
-        for rows in blocks(len(entry), len(grid), 2**20):
+        for rows in blocks(len(entry), len(grid), BLOCK_SIZE):
             cumulative = self.curves[rows].cumulative_hazard(grid)
             entered = np.searchsorted(grid, entry[rows, None]).clip(max=len(grid) - 1)
             spent = cumulative[:, :-1] - np.take_along_axis(cumulative, entered, 1)
@@ -246,7 +244,9 @@ class Cohort:
             if step > 0:
                 share = exposure(slice(None), grid[k], grid[k + 1])[:, 0]
                 share = (share if share.any() else self.subjects)[order].cumsum()
-                evenly = (np.arange(_BAND_ROWS) + (k + 1) * _GOLDEN % 1) / _BAND_ROWS
+                # Multiples of the golden ratio spread evenly, so the steps' rows
+                # differ.
+                evenly = (np.arange(_BAND_ROWS) + (k + 1) * golden % 1) / _BAND_ROWS
                 some = self.curves[order[np.searchsorted(share, evenly * share[-1])]]
                 draws = some.draws("cumulative_hazard", grid[k : k + 2]).sum(axis=0)
                 rise = draws[1] - draws[0]

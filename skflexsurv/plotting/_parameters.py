@@ -262,10 +262,8 @@ class ErrorDensityDisplay(Display):
             versions = [errors]
             if isinstance(errors, TwoPieceErrors) and np.any(errors.skew):
                 versions.append(replace(errors, skew=0.0))
-                least, most = (
-                    min(least, -(most - least) / 2),
-                    max(most, (most - least) / 2),
-                )
+                half = (most - least) / 2
+                least, most = min(least, -half), max(most, half)
             x = np.linspace(least, most, 301)
             density, *symmetric = (
                 np.exp(version.logpdf(x[:, None] / scale)) / scale
@@ -334,9 +332,8 @@ class TraceDisplay(Display):
         if parameters is None:
             aliased = fit.problem.design.aliased[fit.problem.design.used]
             hidden = aliased | (np.cumsum(~aliased) > _MAX_TRACED_COEFFICIENTS)
-            table = table.iloc[
-                np.delete(np.arange(len(table)), 1 + np.flatnonzero(hidden))
-            ]
+            shown = np.delete(np.arange(len(table)), 1 + np.flatnonzero(hidden))
+            table = table.iloc[shown]
         else:
             table = _select(table, parameters, "parameters")
         traces = table.to_numpy().reshape(len(table), fit.n_chains, -1)

@@ -89,7 +89,7 @@ def test_single_precision_changes_little(fitted):
     assert np.quantile(error, 0.9) < 0.05
 
 
-@pytest.mark.parametrize(("noise", "weight"), [(1e-7, 1), (1, 1e6)])
+@pytest.mark.parametrize(("noise", "weight"), [(1e-5, 1), (1, 1e6)])
 def test_tight_fits_and_large_counts_keep_double_precision(noise, weight):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(100, 2))

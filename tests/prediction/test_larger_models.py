@@ -21,6 +21,7 @@ from tests.prediction.cases import (
     log_survival_by_draw,
     near_and_far,
     simulate,
+    simulate_larger,
 )
 
 LEVELS = np.array([0.01, 0.2, 0.5, 0.9, 0.99])
@@ -287,3 +288,12 @@ def test_log_predictive_adds_the_background_hazard_of_events():
     expected = np.log(survival) + y["event"] * np.log(hazard + 0.01)
     for same in curves, curves.residual_life(0), curves.with_background([0], [0]):
         assert_allclose(same.log_predictive(relative), expected, atol=0.02)
+
+
+def test_coresets_are_checked_around_a_column_that_only_the_cure_uses():
+    X, y = simulate_larger(300, cure=True)
+    X[:, 2] += 2000  # as a calendar year is
+    model = BayesianTwoPieceAFT(location_features=[0, 1], cure=[2], random_state=0)
+    curves, times = model.fit(X, y).predict_survival_function(X), np.array([10.0, 100])
+    assert_allclose(model._posterior().centre, X.mean(axis=0))
+    assert_allclose(curves(times), np.exp(log_survival(model, X, times)), atol=0.002)

@@ -190,10 +190,10 @@ class PosteriorTarget(Target):
                 prior_sd = np.minimum(prior_sd, prior.sd / posterior.unit / _SHARP)
         variance = np.full(self.dimension, 1 / max(self.n_events, 1))
         if np.isfinite(prior_sd).any():
-            gram = sum(X.T * w @ X for X, w in posterior.likelihood.whitened_rows())
-            variance[self._coef] = np.linalg.inv(
-                gram + 1e-6 * np.eye(len(gram))
-            ).diagonal()
+            gram = 1e-6 * np.eye(len(self._coef))  # columns may be dependent
+            for X, weight in posterior.likelihood.whitened_rows():
+                gram += X.T * weight @ X
+            variance[self._coef] = np.linalg.inv(gram).diagonal()
         return variance / INFORMATION_PER_EVENT > (_SHARP * prior_sd) ** 2
 
     def may_have_plateau(self, normal: Normal) -> bool:

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from skflexsurv._blocks import TILE_SIZE, blocks
+from skflexsurv._blocks import BLOCK_SIZE, TILE_SIZE, blocks
 from skflexsurv._model.draws import Draws, GroupEffects
-from skflexsurv._prediction.distribution import BLOCK_SIZE
 from skflexsurv._prediction.groups import common_effect, normal_scores
 from skflexsurv._typing import FloatArray
 

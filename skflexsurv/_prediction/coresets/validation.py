@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.constants import golden
 
 from skflexsurv._model.draws import Draws
 from skflexsurv._prediction.distribution import Accuracy
@@ -114,7 +115,7 @@ def _remaining_life(
 def _staggered(*levels: float) -> FloatArray:
     """Give each row its own level in every gap, so that together they miss no kink."""
     index = np.arange(len(levels))
-    shift = (np.arange(N_ROWS)[:, None] * 0.618 + 0.5) % 1
+    shift = (np.arange(N_ROWS)[:, None] * golden + 0.5) % 1
     return np.interp(index[:-1] + shift, index, levels)
 
 

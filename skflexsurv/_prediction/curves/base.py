@@ -22,7 +22,7 @@ class Context(NamedTuple):
     labelled: bool = False  # whether the index is that of a frame, or mere positions
 
 
-class Holder(ABC):
+class CurvesBase(ABC):
     """Predictive curves, one or many.
 
     Shapes are given for a sequence of ``n`` curves. A single curve drops the first

@@ -15,7 +15,7 @@ from skflexsurv._prediction.combined import Competing, KnownHazard
 from skflexsurv._prediction.curves.uncertainty import UncertaintyMixin
 from skflexsurv._prediction.derived import Average, Residual
 from skflexsurv._prediction.distribution import ROUGH
-from skflexsurv._prediction.drawing import MAX_LABELLED, QUANTITIES, Chart
+from skflexsurv._prediction.drawing import AXIS_LABELS, MAX_LABELLED, Chart
 from skflexsurv._prediction.evaluation import numerical
 from skflexsurv._typing import FloatArray
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _PLOT_POINTS = 200
 
 
-class BaseCurves(UncertaintyMixin):
+class CurveMethods(UncertaintyMixin):
     """The posterior predictive distribution, the curves derived from it, and plots."""
 
     @property
@@ -191,11 +191,9 @@ class BaseCurves(UncertaintyMixin):
             A log density on the time scale for an event, and a log probability for a
             censored row.
         """
-        distribution, earliest, cause = (
-            self._distribution,
-            self._context.earliest_time,
-            None,
-        )
+        distribution = self._distribution
+        earliest = self._context.earliest_time
+        cause = None
         if distribution.causes and has_field(y, "cause"):
             bounds, cause = read_causes(y)
             observations = to_log_time(bounds, earliest)
@@ -230,9 +228,9 @@ class BaseCurves(UncertaintyMixin):
         level: float | None,
         cause: int | None = None,
     ) -> Chart:
-        """Evaluate one of `QUANTITIES` for drawing."""
-        if kind not in QUANTITIES:
-            raise ValueError(f"kind must be one of {list(QUANTITIES)}; got {kind!r}.")
+        """Evaluate one of `AXIS_LABELS` for drawing."""
+        if kind not in AXIS_LABELS:
+            raise ValueError(f"kind must be one of {list(AXIS_LABELS)}; got {kind!r}.")
         distribution, rate, band = self._distribution, kind == "hazard", None
         if times is None:  # a hazard may be infinite at zero
             times = np.linspace(0, self._plot_end(), _PLOT_POINTS + 1)[int(rate) :]
@@ -249,12 +247,10 @@ class BaseCurves(UncertaintyMixin):
             if level is not None:
                 band = by_draw.band(distribution, grid, level, rate)
         if kind == "survival":
-            values, band = (
-                np.exp(-values),
-                None if band is None else np.exp(-band[::-1]),
-            )
+            values = np.exp(-values)
+            band = None if band is None else np.exp(-band[::-1])
         xlabel = "Time remaining" if isinstance(distribution, Residual) else "Time"
-        return Chart(grid, values, band, xlabel, QUANTITIES[kind], self._index)
+        return Chart(grid, values, band, xlabel, AXIS_LABELS[kind], self._index)
 
     def plot(
         self,

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from skflexsurv._prediction import evaluation
 from skflexsurv._prediction.curves import pickling
 from skflexsurv._prediction.curves.base import Context
-from skflexsurv._prediction.curves.methods import BaseCurves
+from skflexsurv._prediction.curves.methods import CurveMethods
 from skflexsurv._prediction.derived import average
 from skflexsurv._prediction.distribution import Predictive
 from skflexsurv._prediction.evaluation import numerical
@@ -21,7 +21,7 @@ from skflexsurv._typing import FloatArray
 _LOOK_AHEAD = 65_536  # values computed at once for a loop over single curves
 
 
-class SurvivalCurves(BaseCurves):
+class SurvivalCurves(CurveMethods):
     """A lazy sequence of smooth predictive curves, one for each row.
 
     ``predict_survival_function`` and ``predict_cumulative_hazard_function`` return
@@ -153,7 +153,7 @@ class SurvivalCurves(BaseCurves):
         )
 
 
-class SurvivalCurve(BaseCurves):
+class SurvivalCurve(CurveMethods):
     """One predictive curve, with the methods of `SurvivalCurves`.
 
     Results lack the axis of rows. ``x``, ``y`` and ``domain`` serve code written for

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from skflexsurv._data.messages import name_rows
 from skflexsurv._prediction import arguments, by_draw, evaluation
-from skflexsurv._prediction.curves.base import Holder
+from skflexsurv._prediction.curves.base import CurvesBase
 from skflexsurv._prediction.evaluation import numerical
 from skflexsurv._typing import FloatArray
 
@@ -16,7 +16,7 @@ Limits = tuple[FloatArray, FloatArray]
 _COLUMNS = ["median", "lower", "upper"]
 
 
-class UncertaintyMixin(Holder):
+class UncertaintyMixin(CurvesBase):
     """Credible limits, each draw's values, and simulations that share a draw."""
 
     def _pair(self, limits: FloatArray) -> Limits:
@@ -273,7 +273,7 @@ def contrast(
     >>> contrast(fit, frail, "restricted_mean", 365)["p_greater"].tolist()
     [1.0]
     """
-    if not (isinstance(a, Holder) and isinstance(b, Holder)):
+    if not (isinstance(a, CurvesBase) and isinstance(b, CurvesBase)):
         raise TypeError(
             "contrast compares curves from predict_survival_function; got "
             f"{type(a).__name__} and {type(b).__name__}."

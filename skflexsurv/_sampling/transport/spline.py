@@ -52,9 +52,8 @@ class Splines:
         bends = np.diff(slopes, append=slopes[:, -1:])
         heights = np.zeros(slopes.shape)
         heights[:, 2:] = np.cumsum((slopes + bends / 2)[:, 1:-1], axis=1)
-        heights += (trust * quantiles[:, -1] - heights[:, 1 + len(_KNOTS) // 2])[
-            :, None
-        ]
+        at_zero = heights[:, 1 + len(_KNOTS) // 2]
+        heights += (trust * quantiles[:, -1] - at_zero)[:, None]
         knots = np.r_[_KNOTS[0], _KNOTS] + 0 * slopes
         return cls(np.array([knots, heights, slopes, bends]))
 
