@@ -44,8 +44,6 @@ def candidates(X: Any, outcomes: Observations, **options: Any) -> dict[str, Any]
 
     options["coef_prior"] = "proper"
     symmetric = partial(BayesianTwoPieceAFT, skew=0.0, **options)
-    # Chains can take a hundred times as long, and hardly change the mean curves.
-    larger = partial(symmetric, sampler="independence")
     models = {
         "two_piece": BayesianTwoPieceAFT(**options),
         "weibull": RMWAFTRegressor(mixing="none", **options),
@@ -58,9 +56,9 @@ def candidates(X: Any, outcomes: Observations, **options: Any) -> dict[str, Any]
     else:
         models["lognormal"] = symmetric(family="normal")
     if few_columns and n_events >= _EVENTS_PER_SCALE_EFFECT * n_columns:
-        models["scale_effects"] = larger(scale_features="all")
+        models["scale_effects"] = symmetric(scale_features="all")
     if weight[outcomes.upper == np.inf].any():  # only a survivor can be cured
-        models["cure"] = larger(cure=True)
+        models["cure"] = symmetric(cure=True)
         if few_columns:
-            models["cure_effects"] = larger(cure="all", location_features=[])
+            models["cure_effects"] = symmetric(cure="all", location_features=[])
     return models

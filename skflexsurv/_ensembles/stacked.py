@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping
-from contextlib import suppress
 from copy import deepcopy
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -12,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.exceptions import FitFailedWarning
 from sklearn.utils import _safe_indexing
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
@@ -56,13 +55,6 @@ def _try_to_fit(
     ]
     model = clone(model).set_params(**dict.fromkeys(unseeded, seed))
     try:
-        if getattr(model, "sampler", None) == "independence":
-            with (
-                suppress(ConvergenceWarning),
-                warnings.catch_warnings(action="error", category=ConvergenceWarning),
-            ):
-                return fit_member(model, X, y, weight)
-            model.set_params(sampler="auto")  # it needs chains after all
         return fit_member(model, X, y, weight)
     except (ValueError, ArithmeticError, RuntimeError) as error:
         return error

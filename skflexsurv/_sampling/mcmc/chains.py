@@ -16,8 +16,6 @@ from skflexsurv._sampling.target import Standardised
 from skflexsurv._sampling.transport.triangular import Transport
 from skflexsurv._typing import FloatArray
 
-# pCN moves in a sweep. Near a boundary they take over, at a Hamiltonian move's cost.
-FEW_PCN, MOST_PCN = 12, 30
 _QUARTER_TURN = np.pi / 2  # the rotation that gives an independent normal point
 _PCN_DF = 4  # low, so that heavy tails do not trap a chain
 _TRAJECTORY = 2.1  # radians; going past the quarter turn makes up for rejections

@@ -7,7 +7,7 @@ from skflexsurv._sampling.diagnostics import Sample, find_shortfall
 from skflexsurv._sampling.grid import GridCoordinates
 from skflexsurv._sampling.laplace import Laplace
 from skflexsurv._sampling.mcmc.bridge import bridge_evidence
-from skflexsurv._sampling.mcmc.chains import FEW_PCN, MOST_PCN, Chains
+from skflexsurv._sampling.mcmc.chains import Chains
 from skflexsurv._sampling.subsampling import find_surrogate
 from skflexsurv._sampling.target import Target
 from skflexsurv._sampling.transport.triangular import Transport
@@ -18,6 +18,8 @@ _EVALUATIONS_PER_DRAW = (250, 5000)  # the cap, for many units and for few
 _SWEEPS = 5  # of a step in the warm-up
 _TEMPERING_EFFICIENCY = 0.4  # leaves about two effective points for each chain
 _EXPLORING_ROUNDS = 6  # with half as many, chains missed the mouth of a funnel
+_POOL_ROUNDS = 4  # likewise a third of a 2.5% tail towards a boundary
+_FEW_PCN, _MOST_PCN = 12, 30  # moves in a sweep; the most are for a boundary
 _BOLDNESS = 1.0  # bolder moves leave chains stuck at a boundary
 
 
@@ -32,7 +34,7 @@ def start_by_tempering(
     its share of the chains, and pCN moves then go between them.
     """
     dimension, widened = laplace.target.dimension, any(widening > 1)
-    chains = Chains(laplace, FEW_PCN * (widened or not laplace.target.is_wide), rng)
+    chains = Chains(laplace, _n_pcn(laplace.target, widened), rng)
     chains.reference_sd *= widening[:, None]
     count = _count(laplace.target, 200 if widened else 100)
     z = chains.reference_sd * rng.standard_normal((dimension, count * _SWEEPS))
@@ -64,18 +66,18 @@ def start_from_pool(
 ) -> Chains:
     """Start from resampled proposals, which are right but for the ends of the tails."""
     target = laplace.target
-    chains = Chains(laplace, FEW_PCN * (not target.is_wide), rng)
+    chains = Chains(laplace, _n_pcn(target, widened=False), rng)
     pool = pool.flattened(laplace.n_scalars).truncated(50 + 8 * target.dimension)
     z = np.repeat(pool.z, pool.repeats(_count(target, 200), rng), axis=1)
     chains.start(z, Transport.fit(laplace, pool, pool.ess))
-    _explore(chains, _EXPLORING_ROUNDS - 2 if chains.n_pcn else 2, _SWEEPS)
+    _explore(chains, _POOL_ROUNDS if chains.n_pcn else 2, _SWEEPS)
     return chains
 
 
 def start_on_grid(grid: GridCoordinates, rng: np.random.Generator) -> Chains:
     """Hold the grid's coordinates, which start out right, while the others settle."""
     misfit = max(-np.log(grid.efficiency), 4)  # about the variance of a log weight
-    chains = Chains(grid, min(int(3 * misfit), MOST_PCN), rng)
+    chains = Chains(grid, min(int(3 * misfit), _MOST_PCN), rng)
     chains.least_angle = _BOLDNESS / misfit
     chains.surrogate = find_surrogate(grid, rng, for_chains=True)
     thinned = chains.surrogate.thinned if chains.surrogate else grid.target
@@ -97,8 +99,8 @@ def run_chains(chains: Chains, n_draws: int) -> Sample:
         flat = flat[:, np.arange(n_draws) * flat.shape[1] // n_draws]
         z, points = flat[:-1], coordinates.place(flat[:-1])[0]
         distance = target.boundary_distance(points, np.full(n_draws, 1 / n_draws))
-        if distance < 1 and chains.n_pcn <= FEW_PCN:
-            chains.n_pcn = min(FEW_PCN + 2 * target.dimension, MOST_PCN)
+        if distance < 1 and chains.n_pcn <= _FEW_PCN:
+            chains.n_pcn = min(_FEW_PCN + 2 * target.dimension, _MOST_PCN)
             _explore(chains, _EXPLORING_ROUNDS, min(target.dimension, 20))
             kept = chains.run(total)
             continue
@@ -132,6 +134,11 @@ def _refit(chains: Chains, z: FloatArray, ess: float) -> None:
         pool = pool.flattened(chains.coordinates.n_scalars)
     transport = Transport.fit(chains.coordinates, pool, max(ess, chains.count))
     chains.start(chains.state.z, transport)
+
+
+def _n_pcn(target: Target, widened: bool) -> int:
+    """In many dimensions, pCN moves only serve to go between modes."""
+    return widened * _FEW_PCN // 3 if target.is_wide else _FEW_PCN
 
 
 def _count(target: Target, most: int) -> int:
