@@ -40,8 +40,8 @@ def maximise(fit: Fit, kind: Literal["map", "mle"]) -> tuple[Draws, float]:
     def objective(points: FloatArray) -> tuple[FloatArray, FloatArray]:
         return posterior.with_gradient(points, prior=kind == "map")
 
-    def log_likelihood(points: FloatArray) -> FloatArray:
-        values = posterior.likelihood(posterior.parameters(points)[0])
+    def log_likelihood(points: FloatArray, single: bool = False) -> FloatArray:
+        values = posterior.likelihood(posterior.parameters(points)[0], single)
         return np.where(np.isfinite(values), values, -np.inf)
 
     points = posterior.points(draws)
@@ -51,7 +51,7 @@ def maximise(fit: Fit, kind: Literal["map", "mle"]) -> tuple[Draws, float]:
         starts = np.median(points, axis=1, keepdims=True)
     else:
         points = points[:, np.argsort(points[0])]
-        heights = (posterior if kind == "map" else log_likelihood)(points)
+        heights = (posterior if kind == "map" else log_likelihood)(points, single=True)
         edges = np.unique(
             (len(heights) * np.array([0, 0.03, 0.5, 0.97, 1])).astype(int)
         )

@@ -148,11 +148,11 @@ class Posterior:
             or draws.groups
         ):
             return draws, X
-        moved = X @ draws.coef - self.centre @ draws.coef
-        deviations = centred(moved)
-        moved += (
-            deviations * np.nan_to_num(distance / deviations.std(axis=1) - 1)[:, None]
-        )
+        away, mean = X - self.centre, draws.coef.mean(axis=1, keepdims=True)
+        moved = away @ (draws.coef - mean)
+        sd = np.sqrt(np.einsum("rd,rd->r", moved, moved) / len(draws))
+        moved *= np.nan_to_num(distance / sd, posinf=1)[:, None]
+        moved += away @ mean
         intercept = draws.intercept + self.centre @ draws.coef
         return replace(draws, intercept=intercept, coef=np.eye(len(draws))), moved
 

@@ -83,12 +83,16 @@ class Rows(Predictive):
             width *= min(2 * self.posterior.short_side, 1)
         return MeanRows(self.posterior, self.X, self.distance, None, sizes, width)
 
-    def _blocks(self) -> Iterator[tuple[Index, Draws, FloatArray]]:
+    def _blocks(self) -> Iterator[tuple[IntArray, Draws, FloatArray]]:
         """Yield the positions of some rows, their draws, and those rows, dense."""
         draws = self.posterior.draws
         for rows in blocks(len(self), self._width(draws), BLOCK_SIZE):
             local, X = with_own_groups(draws, dense(self.X[rows]))
-            yield rows, local if self.chosen is None else local[self.chosen], X
+            yield (
+                np.arange(*rows.indices(len(self))),
+                local if self.chosen is None else local[self.chosen],
+                X,
+            )
 
     def _width(self, draws: Draws) -> int:
         """Return the values that a row may add to a block, its group's among them."""
@@ -127,28 +131,33 @@ class Rows(Predictive):
         return self._typical()[:, 0]
 
     def evaluate(self, u: FloatArray, hazard: bool = False) -> Logs:
-        logs = list(self._empty_logs(u.shape[:2], hazard))
-        finite = np.isfinite(u)
+        logs, finite = list(self._empty_logs(u.shape[:2], hazard)), np.isfinite(u)
         inner = u
         if finite.any() and not finite.all():
             inner = np.where(finite, u, self.guess()[:, None, None])
-        for rows, draws, X in self._blocks():
-            if finite[rows].any():
-                found = self._finite(draws, X, inner[rows], hazard)
-                for values, part in zip(logs, found, strict=True):
-                    values[rows] = part
-            if not finite[rows].all():
-                ends = np.where(u[rows] > 0, self._log_cured(draws, X), 0)
-                logs[0][rows] = np.where(finite[rows], logs[0][rows], ends)
+        for rows, draws, X in self._blocks() if finite.any() else ():
+            for values, part in zip(
+                logs, self._finite(draws, X, inner[rows], hazard), strict=True
+            ):
+                values[rows] = part
+        if not finite.all():
+            logs[0] = np.where(finite, logs[0], np.where(u > 0, self._log_cured(), 0))
         return logs
 
     def _finite(self, draws: Draws, X: FloatArray, u: FloatArray, hazard: bool) -> Logs:
         return kernels.by_draw(draws, X, u, hazard)
 
-    def _log_cured(self, draws: Draws, X: FloatArray) -> FloatArray:
-        if "cure" not in draws.ancillary:
-            return np.full((1, 1, 1), -np.inf)
-        return log_expit(draws.ancillary["cure"](X))[:, None]
+    def _log_cured(self) -> FloatArray:
+        """Return log survival at infinity."""
+        if "cure" not in self.posterior.draws.ancillary:
+            return np.full(1, -np.inf)
+        result = np.empty((len(self), 1, self.n_draws))
+        for rows, draws, X in self._blocks():
+            for some in blocks(len(X), len(draws)):
+                each = log_expit(draws.ancillary["cure"](X[some]))
+                mean = log_mean_exp(each)[:, None] if self.n_draws == 1 else each
+                result[rows[some], 0] = mean
+        return result
 
     def quantile(self, q: FloatArray) -> FloatArray:
         result = np.empty((*q.shape[:2], self.n_draws))
@@ -243,7 +252,7 @@ class MeanRows(Rows):
         X, distance, sizes = self.X[rows], self.distance[rows], self.sizes[rows]
         return replace(self, X=X, distance=distance, sizes=sizes)
 
-    def _blocks(self) -> Iterator[tuple[Index, Draws, FloatArray]]:
+    def _blocks(self) -> Iterator[tuple[IntArray, Draws, FloatArray]]:
         for posterior, rows in self._by_posterior():
             sizes = self.sizes[rows]
             for size in np.flatnonzero(np.bincount(sizes)).tolist():
@@ -263,11 +272,3 @@ class MeanRows(Rows):
             gap = self._gap(len(draws)) * self.grid_width
             sums = lookup.sums(draws, X, u[0, :, 0], hazard, gap)
         return kernels.mean_over_draws(draws, X, u, hazard, sums)
-
-    def _log_cured(self, draws: Draws, X: FloatArray) -> FloatArray:
-        if "cure" not in draws.ancillary:
-            return super()._log_cured(draws, X)
-        result = np.empty((len(X), 1, 1))
-        for rows in blocks(len(X), len(draws)):
-            result[rows, 0] = log_mean_exp(super()._log_cured(draws, X[rows]))
-        return result

@@ -31,14 +31,15 @@ def pareto_k(ratios: FloatArray) -> FloatArray:
     n = ratios.shape[1]
     size = int(min(3 * np.sqrt(n), n / 5))
     ratios.partition(n - size - 1, axis=1)
-    x = np.sort(ratios[:, n - size :], axis=1) - ratios[:, [-size - 1]]
-    count, top = 30 + math.isqrt(size), x[:, -1:]
-    b = 1 - np.sqrt(count / (np.arange(count) + 0.5))
-    b = b / (3 * x[:, [int(size / 4 + 0.5) - 1]]) + 1 / top
-    terms = (-b * top).astype("f4")[..., None] * (x / top).astype("f4")[:, None]
-    k = np.log1p(terms, out=terms).mean(axis=2)
-    b = np.vecdot(b, softmax(size * (np.log(-b / k) - k), axis=1))
-    return (np.log1p(-b[:, None] * x).sum(axis=1) + 10 * 0.5) / (size + 10)
+    # The rows go last, so that NumPy's inner loops run along them.
+    x = (np.sort(ratios[:, n - size :], axis=1) - ratios[:, [-size - 1]]).T.copy()
+    count, top = 20 + math.isqrt(size), x[-1]
+    b = 1 - np.sqrt(count / (np.arange(count)[:, None] + 0.5))
+    b = b / (3 * x[int(size / 4 + 0.5) - 1]) + 1 / top
+    terms = (x / top).astype("f4")[:, None] * (-b * top).astype("f4")
+    k = np.log1p(terms, out=terms).mean(axis=0)
+    b = (b * softmax(size * (np.log(-b / k) - k), axis=0)).sum(axis=0)
+    return (np.log1p(-b * x).sum(axis=0) + 10 * 0.5) / (size + 10)
 
 
 class Shortfall(NamedTuple):
