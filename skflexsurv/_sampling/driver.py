@@ -32,7 +32,7 @@ _HOPELESS = 0.03  # chains do better
 
 _FEW_TO_MANY = 8, 20  # dimensions, each of which costs a good fit some efficiency
 _FEW_COORDINATES = 2  # beside the scalars; with so few, proposals find a thin region
-_WIDENING = 5.0  # where proposals found nothing; from within, chains missed much mass
+_WIDENING = 5.0  # where proposals failed; chains from within missed a third of the mass
 _LEAST_ESS = 50  # of a pool that chains can start from
 _OTHER_MODES = "there may be another mode"
 
@@ -105,11 +105,17 @@ def _importance_to_the_cap(state: Attempt) -> Sample | str:
     return state.weigh(state.laplace, plan)
 
 
+def _warm_started_chains(state: Attempt) -> Sample | str:
+    if state.pool is None or state.pool.ess < _LEAST_ESS:
+        return "there are too few proposals to start from"
+    chains = start_from_pool(state.laplace, state.pool, state.rng)
+    return run_chains(chains, state.n_draws)
+
+
 def _tempered_chains(state: Attempt) -> Sample:
-    laplace, pool = state.laplace, state.pool
-    if pool is not None and pool.ess > _LEAST_ESS:
-        return run_chains(start_from_pool(laplace, pool, state.rng), state.n_draws)
-    awkward = pool is not None and not laplace.target.is_wide
+    laplace = state.laplace
+    awkward = state.pool is not None and not laplace.target.is_wide
+    # The start is wide enough, along each axis, to cover every other mode.
     reach = np.linalg.norm(np.linalg.solve(laplace.factor, state.other_modes), axis=1)
     widening = np.hypot(_WIDENING if awkward else 1.0, reach)
     return run_chains(start_by_tempering(laplace, widening, state.rng), state.n_draws)
@@ -121,6 +127,7 @@ STAGES: dict[str, dict[str, Callable[[Attempt], Sample | str]]] = {
         "grid importance sampling": _grid_importance,
         "grid chains": _grid_chains,
         "adaptive importance sampling": _adaptive_importance,
+        "warm-started chains": _warm_started_chains,
         "tempered chains": _tempered_chains,
     },
     "independence": {

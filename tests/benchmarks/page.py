@@ -135,6 +135,20 @@ def survset(options):
     return f"{spread}\n\n{markdown(header, worst)}"
 
 
+def larger_on_survset(options):
+    rows = []
+    for name, fits in real_data.measure_larger(options).groupby("model", sort=False):
+        median, worst = (
+            fits[["ours", "ratio"]].median(),
+            fits.loc[fits["ours"].idxmax()],
+        )
+        slowest = f"{number(worst['ours'], ' s')}, `{worst['set']}`"
+        rows.append(
+            [name, number(median["ours"], " s"), number(median["ratio"]), slowest]
+        )
+    return markdown(["Model", "Median fit", "Over lifelines'", "Slowest"], rows)
+
+
 def methods(options):
     sizes = [(80, 2)] if options.tiny else [sweep.SIZES[k] for k in ("small", "large")]
     runs = [
@@ -177,6 +191,7 @@ TABLES = {
     ),
     "many groups": ratios(larger_models.ROWS, ["many_groups"], HEADER),
     "real data": survset,
+    "larger models on real data": larger_on_survset,
     "slow": slow,
     "methods": methods,
 }

@@ -5,12 +5,18 @@ from contextlib import suppress
 from functools import partial
 from time import process_time
 
+import numpy as np
 import pandas as pd
+from scipy import stats
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
+from skflexsurv import CompetingRisksAFT, StackedAFT, make_target
 from tests.benchmarks.peers import lifelines_fit
 from tests.benchmarks.workloads import estimator, simulated, timed
 
 CLASSES = {"logistic": "BayesianTwoPieceAFT", "gamma": "RMWAFTRegressor"}
+LARGER_SETS = "stagec", "Melanoma", "ova", "TRACE", "dataOvarian1", "smarto"
 
 
 def measure(options):
@@ -43,6 +49,42 @@ def measure(options):
     columns = ["set", "rows", "columns", "estimator", "method", "ours", "theirs"]
     table = pd.DataFrame(records, columns=columns).eval("ratio = ours / theirs")
     return table.sort_values("ratio", ascending=False)
+
+
+def variants(family):
+    """Return the larger models by name, each in a pipeline."""
+    model = partial(estimator, family)
+    found = {
+        "Normal priors": model(priors={"coef": stats.norm(0, 1)}),
+        "Student's t priors": model(priors={"coef": stats.t(3, 0, 1)}),
+        '`scale_features="all"`': model(scale_features="all"),
+        "`cure=True`": model(cure=True),
+        '`cure="all"`': model(cure="all"),
+        "20 groups": model(group_feature=-1),
+        "Two competing risks": CompetingRisksAFT(model()),
+        "`StackedAFT`": StackedAFT(random_state=0),
+    }
+    return {name: make_pipeline(StandardScaler(), one) for name, one in found.items()}
+
+
+def measure_larger(options):
+    """Return the CPU seconds of the larger models, with made-up groups and causes."""
+    from tests import survset
+
+    records = []
+    for name in ["ovarian"] if options.tiny else LARGER_SETS:
+        X, y = survset.load(name)
+        X, label = X.to_numpy(), np.arange(len(X)) % 20
+        causes = make_target(time=y["time"], cause=y["event"] * (1 + label % 2))
+        data = {"20 groups": (np.c_[X, label], y), "Two competing risks": (X, causes)}
+        with warnings.catch_warnings(action="ignore"):
+            theirs, _ = timed(lifelines_fit(X, y, penalizer=0.01))
+            for family in CLASSES:
+                for task, model in variants(family).items():
+                    ours, _ = timed(partial(model.fit, *data.get(task, (X, y))))
+                    print(name, family, task, f"{ours:.2f} s", flush=True)
+                    records.append((task, name, ours, ours / theirs))
+    return pd.DataFrame(records, columns=["model", "set", "ours", "ratio"])
 
 
 def run(options):
