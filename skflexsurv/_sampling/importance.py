@@ -108,7 +108,7 @@ def importance_sample(
             flat = spreading
             both = (latest + earlier).flattened(n_scalars, 1.0 if flat else 0.5)
             both = both.truncated(50 + 8 * target.dimension)
-            proposal = Proposal.fit(coordinates, both, both.ess)
+            proposal = Proposal.fit(coordinates, both, both.ess, explore=flat)
             earlier, history = latest, efficiencies
             batch = pool = weigh(2 * _PILOT if flat else min(2 * len(pool), n_draws))
         else:

@@ -93,8 +93,18 @@ class Proposal:
         return cls(Transport([]), bases)
 
     @classmethod
-    def fit(cls, coordinates: Standardised, pool: Weighted, ess: float) -> Self:
-        """Fit to points that are worth ``ess`` independent draws."""
+    def fit(
+        cls,
+        coordinates: Standardised,
+        pool: Weighted,
+        ess: float,
+        explore: bool = False,
+    ) -> Self:
+        """Fit to points that are worth ``ess`` independent draws.
+
+        To ``explore``, the curved coordinates reach far beyond those points. Without
+        that, one fit in fifteen lost half of a 2.5% tail.
+        """
         transport = Transport.fit(coordinates, pool, ess)
         standard, bases = transport.standardise(pool.z)[0], []
         for block, n_weak in partition(coordinates):
@@ -102,6 +112,7 @@ class Proposal:
             size, squares = block.stop - block.start, (standard[block] ** 2).sum(axis=0)
             excess = max((squares - size) ** 2 @ pool.weight - 2 * size, 0) / size**2
             df = 4 + 1 / (excess / 2 + 1 / (6 + 4 * size))
+            df = _WIDE_DF if explore and block.start < coordinates.n_curved else df
             share = 0.04 if block.start == 0 else 0.005 + 0.15 / df
             bases.append((block, Defensive(size, df, share, n_weak)))
         return cls(transport, bases)
