@@ -33,6 +33,8 @@ class Coefficients:
     ----------
     mean, precision : ndarray of shape (size,)
         Of a normal that is, or resembles, the prior of the coordinates.
+    is_heavy : ndarray of shape (size,)
+        Whether each has a given prior with heavy tails.
     at_means : ndarray of shape (size,)
         What each coefficient adds to the predictor at the columns' means.
     """
@@ -58,10 +60,10 @@ class Coefficients:
         columns_of = defaultdict(list)
         for column, prior in given.items():
             columns_of[prior].append(column)
-        self._given = []
+        self._given, self.is_heavy = [], np.full(self.size, False)
         for prior, columns in columns_of.items():
             axes, length = design.axes_of(columns), unit / design.sd[columns]
-            self.mean[axes] = prior.median / length
+            self.mean[axes], self.is_heavy[axes] = prior.median / length, prior.is_heavy
             self.precision[axes] = (length / prior.sd) ** 2
             posterior_sd = length / np.sqrt(n_events + self.precision[axes])
             self._given.append((prior, axes, length[:, None], posterior_sd[:, None]))

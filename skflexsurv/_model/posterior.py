@@ -74,7 +74,11 @@ class LogPosterior(Coordinates):
         self._set_unit(model.fixed_scale or max(spread, model.prior_scale / 2) or 1.0)
 
         prior = self.coefficients["coef"]
-        penalty, mean = np.r_[0, prior.precision], self.unit * np.r_[0, prior.mean]
+        # Data can overrule a heavy-tailed prior, and their mode is the harder to find.
+        precision = np.where(
+            prior.is_heavy, prior.precision.clip(0, 1), prior.precision
+        )
+        penalty, mean = np.r_[0, precision], self.unit * np.r_[0, prior.mean]
         fit = lstsq(gram + np.diag(penalty), moments + penalty * mean)[0][:, None]
         censored = 1 - observed_range(self.problem.observations)[1]
         # A guess: half of the censored rows are cured.

@@ -175,6 +175,19 @@ def test_a_prior_that_fights_the_data_is_still_honoured(priors):
     assert_same_distribution(*(m.posterior_["shape"].ravel() for m in (model, alone)))
 
 
+def test_data_overrule_a_sharp_heavy_prior_however_far_away():
+    rng, arm = np.random.default_rng(0), np.arange(10) % 2
+    time = np.exp(-90 * arm) * rng.exponential(size=10)
+    priors = {
+        "intercept": stats.t(2, 0, 0.3),
+        "coef": stats.cauchy(0, 0.1),
+        "shape": stats.lognorm(0.5),
+    }
+    model = RMWAFTRegressor(mixing="none", priors=priors, random_state=0)
+    # At the prior's peak the scale is 50, which is a mode with no mass.
+    assert model.fit(arm[:, None], time).coef_[0] == pytest.approx(-90, abs=3)
+
+
 def test_an_intercepts_prior_reaches_redundant_columns():
     """With full one-hot coding only the priors tell the intercept from the levels."""
     coded = pd.get_dummies(FRAME["site"])

@@ -8,9 +8,16 @@ from skflexsurv._model.inference.grid_search import DEPTH, grow
 from skflexsurv._model.inference.propagation import Propagation
 from skflexsurv._model.posterior import LogPosterior
 from skflexsurv._sampling.laplace import climb, first_guess
-from skflexsurv._sampling.target import Grid, Normal, Objective, Target, differenced
+from skflexsurv._sampling.target import (
+    DIFFUSE_SD,
+    Grid,
+    Normal,
+    Objective,
+    Target,
+    differenced,
+)
 from skflexsurv._sampling.transport.spline import weighted_quantiles
-from skflexsurv._typing import BoolArray, FloatArray
+from skflexsurv._typing import FloatArray
 from skflexsurv.exceptions import ImproperPosteriorError
 from skflexsurv.families._errors import INFORMATION_PER_EVENT
 
@@ -141,12 +148,13 @@ class PosteriorTarget(Target):
 
     def offsets_of_other_modes(self, normal: Normal) -> FloatArray:
         """Look where this model is known to have them."""
-        suspect = self._with_sharp_heavy_prior()
-        suspect[: self.n_scalars] |= self._has_opposite_skew(normal)
-        if self.is_wide:  # where a search is too rough to rule a mode out
-            suspect[self._cure] |= normal.factor.diagonal()[self._cure] > _VAGUE
-        diffuse = super().offsets_of_other_modes(normal)[:, suspect]
-        return np.column_stack([diffuse, *self._other_cure_fractions(normal)])
+        reach = self._reach_of_sharp_priors()
+        if self._has_opposite_skew(normal):
+            reach[: self.n_scalars] = DIFFUSE_SD
+        if self.is_wide and any(normal.factor.diagonal()[self._cure] > _VAGUE):
+            reach[self._cure] = DIFFUSE_SD  # a search is too rough to rule a mode out
+        offsets = np.diag(reach)[:, reach > 0]
+        return np.column_stack([offsets, *self._other_cure_fractions(normal)])
 
     def _has_opposite_skew(self, normal: Normal) -> bool:
         """Look for the mode across 0 that errors with two peaks give the skew.
@@ -173,28 +181,32 @@ class PosteriorTarget(Target):
         distance = np.linalg.norm(np.linalg.solve(normal.factor, other - normal.mean))
         return [other - normal.mean] * bool(distance > _APART and there > here - DEPTH)
 
-    def _with_sharp_heavy_prior(self) -> BoolArray:
-        """Mark the coordinates of priors that are sharp, but that data can overrule.
+    def _reach_of_sharp_priors(self) -> FloatArray:
+        """Return how far each coordinate may move, if data overrule a sharp prior.
 
-        Between the prior's peak and the likelihood's lies a valley whose depth is about
-        the log of the ratio of their sds.
+        Between a heavy-tailed prior's peak and the likelihood's lies a valley, whose
+        depth is about the log of the ratio of their sds.
         """
-        posterior, problem = self.posterior, self.posterior.problem
-        prior_sd = np.full(self.dimension, np.inf)  # on the coordinates' scale
-        for column, prior in problem.coef_priors.get("coef", {}).items():
-            if prior.is_heavy:
-                axis = self._coef[problem.design.axes_of([column])]
-                prior_sd[axis] = prior.sd * problem.design.sd[column] / posterior.unit
-        for prior in problem.priors.values():
-            if prior.is_heavy:  # an intercept's, on which all the others can bear
-                prior_sd = np.minimum(prior_sd, prior.sd / posterior.unit / _SHARP)
-        variance = np.full(self.dimension, 1 / max(self.n_events, 1))
-        if np.isfinite(prior_sd).any():
-            gram = 1e-6 * np.eye(len(self._coef))  # columns may be dependent
+        posterior, reach = self.posterior, np.zeros(self.dimension)
+        coef, information = posterior.coefficients["coef"], INFORMATION_PER_EVENT
+        for prior in posterior.problem.priors.values():
+            ratio = posterior.unit / prior.sd if prior.is_heavy else 0
+            if ratio**2 > information * self.n_events:  # any column can bear on it
+                reach[:] = DIFFUSE_SD
+        if coef.is_heavy.any():
+            gram = 1e-6 * np.eye(coef.size)  # columns may be dependent
             for X, weight in posterior.likelihood.whitened_rows():
-                gram += X.T * weight @ X
-            variance[self._coef] = np.linalg.inv(gram).diagonal()
-        return variance / INFORMATION_PER_EVENT > (_SHARP * prior_sd) ** 2
+                gram += information * X.T * weight @ X
+            sharp = np.linalg.inv(gram).diagonal() * coef.precision > _SHARP**2
+            if (sharp & coef.is_heavy).any():
+                # These coordinates are stretched, and the scale makes up for a misfit.
+                far = np.full((coef.size, 1), DIFFUSE_SD * posterior.unit)
+                stretched = np.abs(coef.free(far)[:, 0] - coef.mean)
+                reach[self._coef] = np.where(
+                    coef.is_heavy, sharp * stretched, reach[self._coef]
+                )
+                reach[self._spread] = np.maximum(reach[self._spread], 1)
+        return reach
 
     def may_have_plateau(self, normal: Normal) -> bool:
         """Look for a scale, cure fraction or group sd that only its prior bounds."""

@@ -35,10 +35,14 @@ def start_by_tempering(
     """
     dimension, widened = laplace.target.dimension, any(widening > 1)
     chains = Chains(laplace, _n_pcn(laplace.target, widened), rng)
-    chains.reference_sd *= widening[:, None]
     count = _count(laplace.target, 200 if widened else 100)
-    z = chains.reference_sd * rng.standard_normal((dimension, count * _SWEEPS))
-    chains.power, visited = 0.0, np.vstack([z, laplace(z)])
+    noise = rng.standard_normal((dimension, count * _SWEEPS))
+    for exponent in 0.8 ** np.arange(20):  # narrower, while the density overflows
+        chains.power, chains.reference_sd = 0.0, widening[:, None] ** exponent
+        z = chains.reference_sd * noise
+        visited = np.vstack([z, laplace(z)])
+        if np.isfinite(visited[-1]).sum() >= count / 2:
+            break
     while chains.power < 1:
         z = visited[:-1]
         log_ratio = visited[-1] - chains.log_reference(z)
