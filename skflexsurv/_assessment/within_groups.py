@@ -18,8 +18,8 @@ from skflexsurv._model import quadrature
 from skflexsurv._model.draws import Draws, GroupEffects
 from skflexsurv._model.likelihood import pointwise_log_likelihood
 from skflexsurv._model.problem import Problem
-from skflexsurv._model.sharding import whole_groups
 from skflexsurv._model.shards import LARGE_TILE
+from skflexsurv._model.splitting import whole_groups
 from skflexsurv._typing import BoolArray, FloatArray, IntArray
 
 # Without its one row, an effect is as wide as its prior, so the nodes must reach far.

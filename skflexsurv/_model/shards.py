@@ -39,6 +39,13 @@ class Parameters(NamedTuple):
         linear /= -self.scale
         return linear
 
+    @property
+    def largest_term(self) -> FloatArray:
+        """Roughly the largest part of a row's location, in scales."""
+        groups = () if self.group_sd is None else (self.group_sd,)
+        terms = np.vstack([self.intercept, self.coef, *groups])
+        return np.abs(terms).max(axis=0) / self.scale
+
     def take(self, draws: slice | IntArray) -> "Parameters":
         """Return some of the draws."""
         return Parameters._make(None if v is None else v[..., draws] for v in self)

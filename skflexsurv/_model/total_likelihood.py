@@ -9,7 +9,7 @@ import numpy as np
 
 from skflexsurv._data.observations import Censoring
 from skflexsurv._logs import log_mean_exp
-from skflexsurv._model import sharding
+from skflexsurv._model import splitting
 from skflexsurv._model.groups import FEWEST_NODES, GroupShard
 from skflexsurv._model.problem import Problem
 from skflexsurv._model.shards import Parameters, Perturbations, Shard
@@ -22,7 +22,7 @@ _MOST_NODES = 128
 # Single precision is two to five times as quick. In a sum up to this size, its rounding
 # is below 0.02 and differs from draw to draw, so that it leaves the posterior as it is.
 _MOST_SINGLE = 2**17
-_MOST_CANCELLING = 200  # in scales: the terms of a residual, for the same rounding
+_MOST_CANCELLING = 200  # scales; larger terms of a residual would round by more
 _QUADRATURE_BIAS = 0.05  # in the log likelihood, from tails beyond the outer nodes
 
 
@@ -43,8 +43,9 @@ def _evaluate(
         return exact(*by_draw)
     arguments = (each.astype(np.float32) for each in by_draw)
     result = getattr(rounded, method)(*arguments, **options)
-    sizes = np.vstack([result / _MOST_SINGLE, by_draw[0].linear / _MOST_CANCELLING])
-    if len(again := np.flatnonzero(~(np.abs(sizes).max(axis=0) < 1))):
+    small = np.abs(np.atleast_2d(result)).max(axis=0) < _MOST_SINGLE
+    small &= by_draw[0].largest_term < _MOST_CANCELLING
+    if len(again := np.flatnonzero(~small)):
         result[..., again] = exact(*(each.take(again) for each in by_draw))
     return result
 
@@ -63,10 +64,10 @@ class TotalLikelihood:
         self._workers, self._progress = Workers(n_jobs), progress
         self.group_shards: list[GroupShard] = []
         if problem.n_groups:
-            self.group_shards = list(sharding.group_shards(problem, offset))
+            self.group_shards = list(splitting.group_shards(problem, offset))
             self.shards = [shard for own in self.group_shards for shard in own.shards]
         else:
-            self.shards = sharding.row_shards(problem, offset, self._workers)
+            self.shards = splitting.row_shards(problem, offset, self._workers)
         self.n_rows = sum(map(len, self.shards))
         few = observations.weight.sum() < _MOST_SINGLE
         self._allows_single = few and problem.model.allows_single_precision
@@ -127,9 +128,9 @@ class TotalLikelihood:
         return np.hstack([*self._map("third_differences", parameters)])
 
     def thinned(self, chance: FloatArray, draw: Parameters, start: float) -> Self:
-        """Return a copy with the rows that `sharding.thin` keeps."""
+        """Return a copy with the rows that `splitting.thin` keeps."""
         other = copy(self)
-        other.shards = sharding.thin(self.shards, chance, draw, start)
+        other.shards = splitting.thin(self.shards, chance, draw, start)
         other.n_rows = sum(map(len, other.shards))
         return other
 
