@@ -9,7 +9,13 @@ def softplus(x: FloatArray) -> FloatArray:
     """Return ``log(1 + exp(x))``, many times faster than ``logaddexp``."""
     result = np.asarray(np.clip(x, -np.inf, 40.0))
     np.exp(result, out=result)
-    np.log1p(result, out=result)
+    if result.dtype == np.float32:  # as `log1p_in_place`, with the rounding added back
+        rounded = result + 1
+        result -= rounded - 1
+        result /= rounded
+        result += np.log(rounded, out=rounded)
+    else:
+        np.log1p(result, out=result)
     return np.maximum(result, x, out=result)
 
 
