@@ -23,7 +23,7 @@ from skflexsurv._model.problem import Problem
 from skflexsurv._model.quantiles import QuantileMoments, observed_range
 from skflexsurv._model.shards import Parameters
 from skflexsurv._sampling.target import Block
-from skflexsurv._typing import FloatArray
+from skflexsurv._typing import FloatArray, IntArray
 from skflexsurv.families._special import log_normal_density
 
 
@@ -65,6 +65,10 @@ class Coordinates:
             for block, end in zip(self.blocks, ends, strict=True)
         }
         self.n_scalars, self.dimension = self._rows["coef"].start, ends[-1]
+
+    def indices(self, name: str) -> IntArray:
+        """Return the rows of a block; none if the model lacks it."""
+        return np.arange(self.dimension)[self._rows.get(name, slice(0))]
 
     def _set_unit(self, unit: float) -> None:
         """Measure locations in ``unit``, which should be near the scale."""

@@ -4,12 +4,11 @@ import numpy as np
 from scipy.linalg import qr
 
 from skflexsurv._model.draws import Draws
-from skflexsurv._model.inference.grid_search import DEPTH, grow
+from skflexsurv._model.inference import modes
+from skflexsurv._model.inference.grid_search import grow
 from skflexsurv._model.inference.propagation import Propagation
 from skflexsurv._model.posterior import LogPosterior
-from skflexsurv._sampling.laplace import climb, first_guess
 from skflexsurv._sampling.target import (
-    DIFFUSE_SD,
     Grid,
     Normal,
     Objective,
@@ -28,8 +27,6 @@ _VAGUE = 0.2  # an sd of the log spread at which 1 / scale is no longer near nor
 _MAY_VANISH = 0.06  # an sd from which the data may allow no cure, or no group effects
 _WEAK = 0.5  # an sd of a row's location, in scales, over which its factor bends
 _MOST_WEAK = 24  # each costs a spline, fitted from few effective draws
-_FEW_CURED, _APART = -3, 3  # a shift in log odds; and sds between two modes
-_SHARP = 4.0  # a likelihood's sd over a prior's, from which a valley can hide a mode
 _EDGES = np.array([0.002, 0.998])  # the furthest quantiles that a sample can place
 _THIN = 0.1  # 1 - skew² at the boundary
 _STEEP = 20  # with more coefficients, the density falls faster towards the boundary
@@ -47,12 +44,10 @@ class PosteriorTarget(Target):
         own = posterior.problem
         self.cost = self.n_units * (_GROUPED_COST if own.n_groups else 1)
         self._proper = bool(own.location_prior or own.priors or own.coef_priors)
-        names = np.repeat([b.name for b in self.blocks], [b.size for b in self.blocks])
-        self._coef = np.flatnonzero(names == "coef")
-        self._location = np.r_[np.flatnonzero(names == "centre"), self._coef]
-        self._spread = np.flatnonzero(names == "log_spread")
-        self._cure = np.flatnonzero(names == "cure_intercept")
-        self._skew = np.flatnonzero(names == "skew")
+        self._coef, self._spread, self._skew = map(
+            posterior.indices, ["coef", "log_spread", "skew"]
+        )
+        self._location = np.r_[posterior.indices("centre"), self._coef]
         self._set_start()
 
     def _set_start(self) -> None:
@@ -148,65 +143,7 @@ class PosteriorTarget(Target):
 
     def offsets_of_other_modes(self, normal: Normal) -> FloatArray:
         """Look where this model is known to have them."""
-        reach = self._reach_of_sharp_priors()
-        if self._has_opposite_skew(normal):
-            reach[: self.n_scalars] = DIFFUSE_SD
-        if self.is_wide and any(normal.factor.diagonal()[self._cure] > _VAGUE):
-            reach[self._cure] = DIFFUSE_SD  # a search is too rough to rule a mode out
-        offsets = np.diag(reach)[:, reach > 0]
-        return np.column_stack([offsets, *self._other_cure_fractions(normal)])
-
-    def _has_opposite_skew(self, normal: Normal) -> bool:
-        """Look for the mode across 0 that errors with two peaks give the skew.
-
-        About a single mode, the density would fall four times as far to the opposite
-        skew as to none.
-        """
-        if not len(self._skew):
-            return False
-        points = np.repeat(normal.mean[:, None], 3, axis=1)
-        points[self._skew] *= [1, 0, -1]
-        here, symmetric, opposite = self.posterior(points)
-        return bool(here - symmetric > 2 and here - opposite < 2 * (here - symmetric))
-
-    def _other_cure_fractions(self, normal: Normal) -> list[FloatArray]:
-        """Search again from a low cure fraction, for which a long tail can make up."""
-        if not len(self._cure):
-            return []
-        start = self.start.copy()
-        start[self._cure] += _FEW_CURED
-        start = first_guess(self, start).mean
-        other = climb(self.search_objective, Normal(start, normal.factor))
-        (here, there), _ = self.search_objective(np.column_stack([normal.mean, other]))
-        distance = np.linalg.norm(np.linalg.solve(normal.factor, other - normal.mean))
-        return [other - normal.mean] * bool(distance > _APART and there > here - DEPTH)
-
-    def _reach_of_sharp_priors(self) -> FloatArray:
-        """Return how far each coordinate may move, if data overrule a sharp prior.
-
-        Between a heavy-tailed prior's peak and the likelihood's lies a valley, whose
-        depth is about the log of the ratio of their sds.
-        """
-        posterior, reach = self.posterior, np.zeros(self.dimension)
-        coef, information = posterior.coefficients["coef"], INFORMATION_PER_EVENT
-        for prior in posterior.problem.priors.values():
-            ratio = posterior.unit / prior.sd if prior.is_heavy else 0
-            if ratio**2 > information * self.n_events:  # any column can bear on it
-                reach[:] = DIFFUSE_SD
-        if coef.is_heavy.any():
-            gram = 1e-6 * np.eye(coef.size)  # columns may be dependent
-            for X, weight in posterior.likelihood.whitened_rows():
-                gram += information * X.T * weight @ X
-            sharp = np.linalg.inv(gram).diagonal() * coef.precision > _SHARP**2
-            if (sharp & coef.is_heavy).any():
-                # These coordinates are stretched, and the scale makes up for a misfit.
-                far = np.full((coef.size, 1), DIFFUSE_SD * posterior.unit)
-                stretched = np.abs(coef.free(far)[:, 0] - coef.mean)
-                reach[self._coef] = np.where(
-                    coef.is_heavy, sharp * stretched, reach[self._coef]
-                )
-                reach[self._spread] = np.maximum(reach[self._spread], 1)
-        return reach
+        return modes.offsets(self, self.posterior, normal)
 
     def may_have_plateau(self, normal: Normal) -> bool:
         """Look for a scale, cure fraction or group sd that only its prior bounds."""
