@@ -58,20 +58,30 @@ def _reach_of_sharp_priors(posterior: LogPosterior) -> FloatArray:
     Between its peak and the likelihood's lies a valley, whose depth is about the log of
     the ratio of their sds.
     """
-    reach, coef = np.zeros(posterior.dimension), posterior.coefficients["coef"]
-    if coef.is_heavy.any():
-        information = 1e-6 * np.eye(coef.size)  # columns may be dependent
-        for X, weight in posterior.likelihood.whitened_rows():
-            information += INFORMATION_PER_EVENT * X.T * weight @ X
-        variance = np.linalg.inv(information).diagonal()
-        sharp = coef.is_heavy & (variance * coef.precision > _SHARP**2)
-        # These coordinates are stretched, and the scale makes up for a misfit.
-        far = coef.free(np.full((coef.size, 1), DIFFUSE_SD * posterior.unit))[:, 0]
-        reach[posterior.indices("coef")] = sharp * np.abs(far - coef.mean)
-        reach[posterior.indices("log_spread")] = sharp.any()
+    reach = np.zeros(posterior.dimension)
+    for name, coef in posterior.coefficients.items():
+        if coef.is_heavy.any():
+            sharp = _variance(posterior, name) * coef.precision > _SHARP**2
+            # These coordinates are stretched, and the scale makes up for a misfit.
+            far = coef.free(np.full((coef.size, 1), DIFFUSE_SD * coef.unit))[:, 0]
+            reach[posterior.indices(name)] = (
+                sharp * coef.is_heavy * abs(far - coef.mean)
+            )
+    reach[posterior.indices("log_spread")] = reach.any()
     for prior in posterior.problem.priors.values():
         precision = INFORMATION_PER_EVENT * posterior.n_events / posterior.unit**2
         if prior.is_heavy and precision * prior.sd**2 < 1:
             # Any column can make up for an intercept.
             reach = np.where(reach > 0, reach, DIFFUSE_SD)
     return reach
+
+
+def _variance(posterior: LogPosterior, name: str) -> FloatArray:
+    """Return roughly the variances that the data alone leave some coefficients."""
+    gram = 1e-6 * np.eye(posterior.coefficients[name].size)  # columns may be dependent
+    if name == "coef":
+        for X, weight in posterior.likelihood.whitened_rows():
+            gram += X.T * weight @ X
+    else:
+        gram += posterior.n_events * np.eye(len(gram))
+    return np.linalg.inv(INFORMATION_PER_EVENT * gram).diagonal()
