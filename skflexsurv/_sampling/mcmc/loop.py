@@ -95,6 +95,7 @@ def start_on_grid(grid: GridCoordinates, rng: np.random.Generator) -> Chains:
 def run_chains(chains: Chains, n_draws: int) -> Sample:
     """Extend the chains until they meet the goal, or the cap on their work."""
     coordinates, target = chains.coordinates, chains.coordinates.target
+    adaptive = isinstance(coordinates, Laplace)  # a grid already follows the target
     cap = np.clip(5e6 / target.cost, *_EVALUATIONS_PER_DRAW) * max(n_draws, 4000)
     sweeps = -(-n_draws // chains.count)
     kept, total = chains.run(sweeps), sweeps
@@ -103,7 +104,7 @@ def run_chains(chains: Chains, n_draws: int) -> Sample:
         flat = flat[:, np.arange(n_draws) * flat.shape[1] // n_draws]
         z, points = flat[:-1], coordinates.place(flat[:-1])[0]
         distance = target.boundary_distance(points, np.full(n_draws, 1 / n_draws))
-        if distance < 1 and chains.n_pcn <= _FEW_PCN:
+        if distance < 1 and adaptive and chains.n_pcn <= _FEW_PCN:
             chains.n_pcn = min(_FEW_PCN + 2 * target.dimension, _MOST_PCN)
             _explore(chains, _EXPLORING_ROUNDS, min(target.dimension, 20))
             kept = chains.run(total)
@@ -113,7 +114,7 @@ def run_chains(chains: Chains, n_draws: int) -> Sample:
         if shortfall is None or affordable < 0.3 * total:
             evidence = bridge_evidence(coordinates, z, flat[-1], chains.rng)
             return Sample(points, *evidence, shortfall)
-        if isinstance(coordinates, Laplace):
+        if adaptive:
             _refit(chains, z, n_draws / 2 * shortfall.share)
             chains.run(_SWEEPS, tune=True)
         growth = np.clip(1.2 / max(shortfall.share, 1e-3) - 1, 0.3, 3)
