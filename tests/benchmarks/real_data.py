@@ -16,7 +16,7 @@ from tests.benchmarks.peers import lifelines_fit
 from tests.benchmarks.workloads import estimator, simulated, timed
 
 CLASSES = {"logistic": "BayesianTwoPieceAFT", "gamma": "RMWAFTRegressor"}
-LARGER_SETS = "stagec", "Melanoma", "ova", "TRACE", "dataOvarian1", "smarto"
+LARGER_SETS = "stagec", "Melanoma", "ova", "TRACE", "dataOvarian1"
 
 
 def measure(options):

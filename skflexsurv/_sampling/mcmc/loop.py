@@ -43,6 +43,12 @@ def start_by_tempering(
         visited = np.vstack([z, laplace(z)])
         if np.isfinite(visited[-1]).sum() >= count / 2:
             break
+    if not chains.n_pcn:
+        # With no other mode to weigh, resampling so few points in so many dimensions
+        # could only collapse them.
+        return start_from_pool(
+            laplace, Weighted(z, np.where(np.isfinite(visited[-1]), 0, -np.inf)), rng
+        )
     while chains.power < 1:
         z = visited[:-1]
         log_ratio = visited[-1] - chains.log_reference(z)
@@ -51,7 +57,7 @@ def start_by_tempering(
         transport = Transport.fit(laplace, pool, pool.ess / 2)
         chains.start(np.repeat(z, pool.repeats(count, rng), axis=1), transport)
         visited = chains.run(_SWEEPS, tune=True).reshape(len(visited), -1)
-    _explore(chains, _EXPLORING_ROUNDS if chains.n_pcn else 1, _SWEEPS)
+    _explore(chains, _EXPLORING_ROUNDS, _SWEEPS)
     return chains
 
 
@@ -74,7 +80,7 @@ def start_from_pool(
     pool = pool.flattened(laplace.n_scalars).truncated(50 + 8 * target.dimension)
     z = np.repeat(pool.z, pool.repeats(_count(target, 200), rng), axis=1)
     chains.start(z, Transport.fit(laplace, pool, pool.ess))
-    _explore(chains, _POOL_ROUNDS if chains.n_pcn else 2, _SWEEPS)
+    _explore(chains, _POOL_ROUNDS, _SWEEPS)
     return chains
 
 
