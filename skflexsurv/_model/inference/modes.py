@@ -84,4 +84,4 @@ def _variance(posterior: LogPosterior, name: str) -> FloatArray:
             gram += X.T * weight @ X
     else:
         gram += posterior.n_events * np.eye(len(gram))
-    return np.linalg.inv(INFORMATION_PER_EVENT * gram).diagonal()
+    return np.asarray(np.linalg.inv(INFORMATION_PER_EVENT * gram).diagonal(), float)

@@ -18,7 +18,7 @@ _EVALUATIONS_PER_DRAW = (250, 5000)  # the cap, for many units and for few
 _SWEEPS = 5  # of a step in the warm-up
 _TEMPERING_EFFICIENCY = 0.4  # leaves about two effective points for each chain
 _EXPLORING_ROUNDS = 6  # with half as many, chains missed the mouth of a funnel
-_POOL_ROUNDS = 4  # likewise a third of a 2.5% tail towards a boundary
+_POOL_ROUNDS = 4  # with half as many, they missed a third of a tail near a boundary
 _FEW_PCN, _MOST_PCN = 12, 30  # moves in a sweep; the most are for a boundary
 _BOLDNESS = 1.0  # bolder moves leave chains stuck at a boundary
 
