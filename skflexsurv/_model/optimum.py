@@ -85,7 +85,7 @@ def _ascend(
 ) -> tuple[FloatArray, FloatArray]:
     """Run BFGS from each column of ``points``, all in one batch.
 
-    Perturbations are accepted on the weak Wolfe conditions, with which BFGS also
+    Steps are accepted on the weak Wolfe conditions, with which BFGS also
     converges on kinks and boundaries; SciPy's stops at the first one.
     """
     dimension, count = points.shape

@@ -99,7 +99,7 @@ class LogPosterior(Coordinates):
     def restart(self, draw: Draws) -> None:
         """Start from one draw instead, and measure locations in its scale.
 
-        Perturbations and first guesses assume that the unit is near the scale, which
+        Step sizes and first guesses assume that the unit is near the scale, which
         that of least squares can miss by many powers of ten.
         """
         self._set_unit(float(draw.scale[0]))

@@ -107,7 +107,7 @@ def importance_sample(
             # While it spreads, flat margins put many proposals at the sample's edges.
             flat = spreading
             both = (latest + earlier).flattened(n_scalars, 1.0 if flat else 0.5)
-            both = both.truncated(50 + 8 * target.dimension)
+            both = both.truncated()
             proposal = Proposal.fit(coordinates, both, both.ess, explore=flat)
             earlier, history = latest, efficiencies
             batch = pool = weigh(2 * _PILOT if flat else min(2 * len(pool), n_draws))

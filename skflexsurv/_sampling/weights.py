@@ -76,8 +76,9 @@ class Weighted:
             density = np.minimum(density, np.bincount(bins, self.weight)[bins])
         return Weighted(self.z, self.log_weight - power * np.log(density + _NO_MASS))
 
-    def truncated(self, ess: float) -> "Weighted":
-        """Cap the weights just enough to reach ``ess``, and drop negligible points."""
+    def truncated(self) -> "Weighted":
+        """Cap the weights just enough to fit a map to, and drop negligible points."""
+        ess = 50 + 8 * len(self.z)
         caps, n_capped = np.sort(self.weight), np.arange(len(self))[::-1]
         sums = np.cumsum(caps) + n_capped * caps
         squares = np.cumsum(caps**2) + n_capped * caps**2

@@ -77,7 +77,7 @@ def start_from_pool(
     """Start from resampled proposals, which are right but for the ends of the tails."""
     target = laplace.target
     chains = Chains(laplace, _n_pcn(target, widened=False), rng)
-    pool = pool.flattened(laplace.n_scalars).truncated(50 + 8 * target.dimension)
+    pool = pool.flattened(laplace.n_scalars).truncated()
     z = np.repeat(pool.z, pool.repeats(_count(target, 200), rng), axis=1)
     chains.start(z, Transport.fit(laplace, pool, pool.ess))
     _explore(chains, _POOL_ROUNDS, _SWEEPS)
